@@ -139,13 +139,14 @@ def _pin_unconfirmed(
 ) -> dict[Module, Error]:
     """An op whose stated type is not the inferred one stays as it is, unless the two contradict."""
     errors: dict[Module, Error] = {}
-    statements = [
-        (lowering.statements.get(number), owner) for number, owner in sorted(snapshot.unconfirmed.items())
-    ]
-    for statement, owner in statements:
+    for number, owner in sorted(snapshot.unconfirmed.items()):
+        statement = lowering.statements.get(number)
         if statement and (error := contradiction(statement, snapshot.types.get(owner))):
             errors.setdefault(statement.module, error)
-    pinned = {statement.op for statement, _ in statements if statement}
-    for scope in (scope for item in lowered for scope in item.scopes) if pinned else ():
-        scope.terms = {op: term for op, term in scope.terms.items() if op not in pinned}
+    for scope in (scope for item in lowered for scope in item.scopes) if snapshot.unconfirmed else ():
+        scope.terms = {
+            op: term
+            for op, term in scope.terms.items()
+            if not any(scope.numbers[value] in snapshot.unconfirmed for value in op.results)
+        }
     return errors

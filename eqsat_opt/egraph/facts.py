@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import batched
+from itertools import batched, chain
 from typing import Any
 
 from eqsat_opt.egraph.rules.sexpr import quoted
@@ -14,7 +14,9 @@ NUMBER = "\0"
 
 # egglog checks the types of each command anew, so facts that are alike load faster as rows for one rule.
 _MIN_ROWS_FOR_RULE = 6
-_ROWS_PER_COMMAND = 32
+_ROWS_PER_COMMAND = 64
+# It takes 25 microseconds over each literal, so several numbers share one.
+_WORD_BITS = 63
 
 
 def write_term(term: Any) -> str:
@@ -45,21 +47,35 @@ class Facts:
         self.rows[template][numbers] = None
 
     def text(self) -> str:
-        commands = ["(ruleset load'') (relation rows'' (i64 Ints)) (relation row'' (i64))"]
+        many = [rows for rows in self.rows.values() if len(rows) >= _MIN_ROWS_FOR_RULE]
+        bits = max((max(row) for rows in many for row in rows), default=0).bit_length() or 1
+        commands = ["(ruleset load'')", *(_unpacking(bits, max(map(len, many))) if many else ())]
         for position, (template, rows) in enumerate(self.rows.items()):
-            commands += _commands(position, template.replace("%", "%%").replace(NUMBER, "%s"), list(rows))
-        if any(len(rows) >= _MIN_ROWS_FOR_RULE for rows in self.rows.values()):
-            commands += [f"(row'' {row})" for row in range(_ROWS_PER_COMMAND)]
+            text = template.replace("%", "%%").replace(NUMBER, "%s")
+            if len(rows) < _MIN_ROWS_FOR_RULE:
+                commands += [text % row for row in rows]
+            else:
+                commands += _packed(position, text, list(rows), bits)
         return "\n".join([*commands, "(run-schedule (run load''))"])
 
 
-def _commands(position: int, template: str, rows: list[tuple[int, ...]]) -> Iterator[str]:
-    if len(rows) < _MIN_ROWS_FOR_RULE:
-        yield from (template % row for row in rows)
-        return
+def _unpacking(bits: int, most_rows: int) -> Iterator[str]:
+    """`(rows'' template count words)` holds `count` rows, whose numbers lie end to end in the words."""
+    each = _WORD_BITS // bits
+    word, shift = f"(vec-get _0 (/ _1 {each}))", f"(* {bits} (% _1 {each}))"
+    yield "(relation rows'' (i64 i64 Ints)) (relation row'' (i64))"
+    yield f"(primitive field'' (Ints i64) i64 (& (>> {word} {shift}) {(1 << bits) - 1}))"
+    yield from (f"(row'' {row})" for row in range(min(most_rows, _ROWS_PER_COMMAND)))
+
+
+def _packed(position: int, template: str, rows: list[tuple[int, ...]], bits: int) -> Iterator[str]:
     width = len(rows[0])
-    fields = tuple(f"(vec-get v'' (+ at'' {index}))" for index in range(width))
-    query = f"(rows'' {position} v'') (row'' r'') (= at'' (* r'' {width})) (< at'' (vec-length v''))"
+    fields = tuple(f"(field'' v'' (+ at'' {index}))" for index in range(width))
+    query = f"(rows'' {position} n'' v'') (row'' r'') (< r'' n'') (= at'' (* r'' {width}))"
     yield f"(rule ({query}) ({template % fields}) :ruleset load'' :name \"rows'' {position}\")"
     for batch in batched(rows, _ROWS_PER_COMMAND):
-        yield f"(rows'' {position} (vec-of {' '.join(str(number) for row in batch for number in row)}))"
+        words = (
+            sum(number << bits * index for index, number in enumerate(numbers))
+            for numbers in batched(chain.from_iterable(batch), _WORD_BITS // bits)
+        )
+        yield f"(rows'' {position} {len(batch)} (vec-of {' '.join(map(str, words))}))"

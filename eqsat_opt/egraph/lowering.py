@@ -4,7 +4,7 @@ An op that has a term *floats*: rules may replace it, and extraction places what
 *pinned* in its place. Its operands are roots, and its results are leaves.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.dead_code import is_pure, remove_dead, used_across_blocks, used_values
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
+from eqsat_opt.egraph.stencils import Stencil
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.affine import AffineExpr
@@ -35,6 +36,9 @@ class Scope:
     """The ops that float."""
     escaping: set[Value] = field(default_factory=set)
     """The values that other blocks of the region use."""
+    stencils: dict[Operation, Stencil] = field(default_factory=dict)
+    loaded: dict[Hashable, Operation] = field(default_factory=dict)
+    """The first op with each term and type. A repeat shares its numbers, as it would share its class."""
 
 
 @dataclass(eq=False)
@@ -63,7 +67,7 @@ class Lowering:
         self.statements: dict[int, Statement] = {}
         self.expressions: dict[AffineExpr, int] = {}
         self.terms: dict[Operation, Term | None] = {}
-        self.texts: dict[str, str] = {}
+        self.stencils: dict[str | None, Stencil] = {}
         self.checked: set[str | None] = set()
 
     def add_expression(self, expr: AffineExpr) -> None:
@@ -76,11 +80,11 @@ class Lowering:
         for attribute in module.affine.values():
             for expr in attribute.results:
                 self.add_expression(expr)
+        self.stencils.clear()
         used = used_values(module.body)
         unused = {op for op in module.body.walk() if used.isdisjoint(op.results)}
         dead = remove_dead(module.body, lambda op: self._can_float(op) or (op not in unused and is_pure(op)))
         self.checked.clear()
-        self.texts.clear()
         for op in dead:
             self._add_for_checking(module, op)
         scopes = list(self._scopes(module, module.body))
@@ -91,7 +95,12 @@ class Lowering:
     def _can_float(self, op: Operation) -> bool:
         return self._may_have_term(op) and (bool(op.regions) or self._term(op) is not None)
 
+    def _stencil(self, op: Operation) -> Stencil | None:
+        return self.stencils.get(op.written) if op.is_decoded and op.results and not op.regions else None
+
     def _may_have_term(self, op: Operation) -> bool:
+        if self._stencil(op):
+            return True
         function = self.calls.constructor_of(op)
         if function is None or not op.results or function.output not in ("Value", "Results"):
             return False
@@ -102,9 +111,14 @@ class Lowering:
         )
 
     def _term(self, op: Operation) -> Term | None:
+        if stencil := self._stencil(op):
+            return Term(stencil.term.name, stencil.arguments(op.operands))
         if op not in self.terms:
             is_generic = op.name == generics.NAME
-            self.terms[op] = generics.term(op, self.calls.bodies) if is_generic else self.calls.term(op)
+            term = generics.term(op, self.calls.bodies) if is_generic else self.calls.term(op)
+            self.terms[op] = term
+            if term and (stencil := Stencil.of(op, term)):
+                self.stencils[op.written] = stencil
         return self.terms[op]
 
     def _add_for_checking(self, module: Module, op: Operation) -> None:
@@ -136,13 +150,18 @@ class Lowering:
                 self.facts.add(f'(input-operand "" (Val {NUMBER}))', scope.numbers[value])
 
     def _add_op(self, module: Module, scope: Scope, op: Operation, term: Term) -> None:
-        operands = [self._number(scope, value) for value in values_in(term)]
+        stencil = self._stencil(op)
+        operands = [self._number(scope, value) for value in (op.operands if stencil else values_in(term))]
         scope.terms[op] = term
+        if stencil:
+            scope.stencils[op] = stencil
+        text = stencil.text if stencil else write_term(term)
+        first = scope.loaded.setdefault((op.name, text, *operands, *[value.type for value in op.results]), op)
+        if first is not op:
+            scope.numbers |= zip(op.results, map(scope.numbers.__getitem__, first.results), strict=True)
+            return
         function = self.calls.constructor_of(op)
         has_projections = function is not None and function.output == "Results"
-        # An op's text settles its term, unless a region or an operand holds part of it.
-        is_settled = op.written is not None and not op.regions and len(operands) == len(op.operands)
-        text = self._text(op.written or "", term) if is_settled else write_term(term)
         name = write_term(op.name) if is_op_name(term.name) or term.name == "Broadcast" else None
         for position, result in enumerate(op.results):
             number = self._new_value(scope, result)
@@ -158,11 +177,6 @@ class Lowering:
             captures = [scope.numbers[value] for value in body.args[1]]
             for entry, value in body_facts(body, region.blocks[0]):
                 self.facts.add(write_term(entry if value is None else Term("set", (entry, value))), *captures)
-
-    def _text(self, written: str, term: Term) -> str:
-        if written not in self.texts:
-            self.texts[written] = write_term(term)
-        return self.texts[written]
 
     def _number(self, scope: Scope, value: Value) -> int:
         """A value that is new to the scope is a leaf."""

@@ -60,7 +60,10 @@ class BlockReading:
 
     def _add_floating(self, op: Operation, position: int) -> None:
         snapshot, term, inputs = self.snapshot, self.scope.terms[op], self.problem.inputs
-        node = snapshot.node_of(term, self.scope.numbers)
+        if stencil := self.scope.stencils.get(op):
+            node = Node(term.name, stencil.arguments(list(map(self.class_of, op.operands))))
+        else:
+            node = snapshot.node_of(term, self.scope.numbers)
         accesses = []
         if term.name == generics.NAME:
             parts = [

@@ -11,10 +11,10 @@ class Term(NamedTuple):
     args: tuple[Any, ...] = ()
 
 
-class ClassId(NamedTuple):
-    """An e-class in a snapshot of the e-graph."""
+class ClassId(int):
+    """An e-class in a snapshot of the e-graph. It is a number, because extraction hashes millions of them."""
 
-    number: int
+    __slots__ = ()
 
 
 class Node(NamedTuple):
