@@ -36,7 +36,8 @@ class Scope:
     """The ops that float."""
     escaping: set[Value] = field(default_factory=set)
     """The values that other blocks of the region use."""
-    stencils: dict[Operation, Stencil] = field(default_factory=dict)
+    stencils: dict[Operation, tuple[Stencil, list[int]]] = field(default_factory=dict)
+    """With the numbers of the operands."""
     loaded: dict[Hashable, Operation] = field(default_factory=dict)
     """The first op with each term and type. A repeat shares its numbers, as it would share its class."""
 
@@ -154,7 +155,7 @@ class Lowering:
         operands = [self._number(scope, value) for value in (op.operands if stencil else values_in(term))]
         scope.terms[op] = term
         if stencil:
-            scope.stencils[op] = stencil
+            scope.stencils[op] = stencil, operands
         text = stencil.text if stencil else write_term(term)
         first = scope.loaded.setdefault((op.name, text, *operands, *[value.type for value in op.results]), op)
         if first is not op:

@@ -60,8 +60,9 @@ class BlockReading:
 
     def _add_floating(self, op: Operation, position: int) -> None:
         snapshot, term, inputs = self.snapshot, self.scope.terms[op], self.problem.inputs
-        if stencil := self.scope.stencils.get(op):
-            node = Node(term.name, stencil.arguments(list(map(self.class_of, op.operands))))
+        if op in self.scope.stencils:
+            stencil, numbers = self.scope.stencils[op]
+            node = Node(term.name, stencil.arguments([snapshot.values[number] for number in numbers]))
         else:
             node = snapshot.node_of(term, self.scope.numbers)
         accesses = []
