@@ -12,6 +12,7 @@ from eqsat_opt.backend.folding import evaluate_literals
 from eqsat_opt.backend.printer import print_module
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.limits import Limits
+from eqsat_opt.egraph.pricing import CostModel
 from eqsat_opt.egraph.rules.files import RulePaths
 from eqsat_opt.egraph.rules.program import load_program
 from eqsat_opt.egraph.supervisor import Supervisor
@@ -46,6 +47,7 @@ class Settings:
     validate: bool = False
     sharding: ShardingSettings = field(default_factory=ShardingSettings)
     reports_formulas: bool = True
+    cost_model: CostModel | None = None
 
 
 def optimize(
@@ -59,6 +61,7 @@ def optimize(
     partition: bool = False,
     machine: str | PathLike[str] | None = None,
     extract: Extract = "auto",
+    cost: CostModel | None = None,
     iterations: int = Limits.iterations,
     node_limit: int = Limits.node_limit,
     time_limit: float = Limits.time_limit,
@@ -92,6 +95,7 @@ def optimize(
             fast_math=fast_math,
             validate=validate,
             sharding=sharding,
+            cost_model=cost,
         ),
     )
     if errors:
@@ -122,6 +126,7 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
             engine = Engine(
                 supervisor, program, settings.limits, statistics, evaluate_literals, settings.reports_formulas
             )
+            engine.cost_model = settings.cost_model
             is_sharded = settings.sharding.machine or mentions_mesh(source.text)
             engine.offers = {} if is_sharded and settings.emit == "mlir" else None
             invalid = engine.optimize(modules)

@@ -14,6 +14,8 @@ from eqsat_opt.ir.types import DYNAMIC, Type
 FLOP = 32
 # What extraction takes a dynamic extent to be. For a formula, an extent may also be a sympy symbol.
 ASSUMED_EXTENT = 64
+# Added to the cost of a forbidden op, so that extraction first takes as few of those as it can.
+FORBIDDEN = 1 << 128
 # A larger constant costs more than a transpose of it, so that no second copy is written out.
 _SMALL_CONSTANT = 256
 # A reshape moves nothing, whatever its size. It costs more than a splat and less than any transpose.

@@ -12,9 +12,9 @@ from eqsat_opt.egraph.inlining import inline_calls
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
 from eqsat_opt.egraph.offers import Offers, find_offers
-from eqsat_opt.egraph.options import Options
 from eqsat_opt.egraph.pooling import pool_constants
-from eqsat_opt.egraph.program_costs import module_cost, operations_cost, symbolic_cost
+from eqsat_opt.egraph.pricing import CostModel, PricedOptions, forbidden_warnings
+from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
 from eqsat_opt.egraph.raising import raise_block
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Program
@@ -45,15 +45,16 @@ class Engine:
     """Whether to state costs with dynamic extents as formulas, for which sympy must be imported."""
     offers: Offers | None = None
     """If given, it collects other forms of the result's values."""
+    cost_model: CostModel | None = None
 
     def optimize(self, modules: Sequence[Module]) -> dict[Module, Error]:
         """Changes the modules in place. Returns the first error of each that is not valid."""
         lowering = Lowering(self.program.vocabulary)
-        factors = lowering.calls.cost_factors
+        prices = Prices(lowering.calls.cost_factors)
         with timed(self.statistics, "lower"):
-            self.statistics.cost_before = sum(module_cost(module, factors) for module in modules)
+            self.statistics.cost_before = sum(module_cost(module, prices) for module in modules)
             if self.reports_formulas:
-                self.statistics.symbolic_cost_before = symbolic_cost(modules, factors)
+                self.statistics.symbolic_cost_before = symbolic_cost(modules, prices)
             if (most_ops := self.program.inlining_limit) is not None:
                 for module in modules:
                     inline_calls(module, most_ops)
@@ -63,16 +64,19 @@ class Engine:
         errors: dict[Module, Error] = {}
         if snapshot is not None:
             errors = _pin_unconfirmed(lowering, lowered, snapshot) | checks.errors(snapshot.inferred)
-            options = Options(snapshot, lowering.calls)
+            options = PricedOptions(snapshot, lowering.calls, self.program.costs, self.cost_model, prices)
+            if options.is_custom:
+                self._price_input(lowered, options)
             deadline = time.monotonic() + max(
                 1.0, _POLISHING_SHARE * self.limits.time_limit, self._time_left()
             )
             for item in lowered:
                 if item.module not in errors:
                     self._rebuild(item, options, deadline)
-        self.statistics.cost_after = sum(module_cost(module, factors) for module in modules)
+        self.statistics.warnings += forbidden_warnings(modules, prices.forbidden)
+        self.statistics.cost_after = sum(module_cost(module, prices) for module in modules)
         if self.statistics.symbolic_cost_before:
-            self.statistics.symbolic_cost_after = symbolic_cost(modules, factors) or str(
+            self.statistics.symbolic_cost_after = symbolic_cost(modules, prices) or str(
                 self.statistics.cost_after
             )
         return errors
@@ -97,17 +101,29 @@ class Engine:
             return None
         with timed(statistics, "extract"):
             try:
-                snapshot = Snapshot(self.supervisor, self.program.vocabulary, lowering.expressions)
+                snapshot = Snapshot(
+                    self.supervisor, self.program.vocabulary, lowering.expressions, self.program.costs.tables
+                )
             except Overrun as overrun:
                 statistics.stop_reason = str(overrun.reason)
                 return None
         statistics.warnings += check_unions(snapshot, self.program)
         return snapshot
 
+    def _price_input(self, lowered: Sequence[LoweredModule], options: PricedOptions) -> None:
+        """Only the e-graph knows what the rule files take the input's ops to cost."""
+        statistics, prices, modules = self.statistics, options.prices, [item.module for item in lowered]
+        statistics.cost_before -= sum(module_cost(module, prices) for module in modules)
+        for scope in (scope for item in lowered for scope in item.scopes):
+            options.note_input(scope)
+        statistics.cost_before += sum(module_cost(module, prices) for module in modules)
+        if prices.stated:
+            statistics.symbolic_cost_before = None
+
     def _time_left(self) -> float:
         return self.limits.time_limit - self.statistics.phases["saturate"]
 
-    def _rebuild(self, lowered: LoweredModule, options: Options, deadline: float) -> None:
+    def _rebuild(self, lowered: LoweredModule, options: PricedOptions, deadline: float) -> None:
         for scope in lowered.scopes:
             self._rebuild_block(scope, options, deadline)
         with timed(self.statistics, "raise"):
@@ -115,7 +131,7 @@ class Engine:
             pool_constants(lowered.module)
             replace_affine(lowered.module, options.snapshot.simplified)
 
-    def _rebuild_block(self, scope: Scope, options: Options, deadline: float) -> None:
+    def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> None:
         with timed(self.statistics, "extract"):
             reading = BlockReading(scope, options)
             choice = extract(reading.problem, deadline)
@@ -126,8 +142,8 @@ class Engine:
         with timed(self.statistics, "raise"):
             operations, replacements, values = raise_block(reading, choice)
             old, new = set(scope.block.operations), set(operations)
-            factors = options.calls.cost_factors
-            if operations_cost(new - old, factors) <= operations_cost(old - new, factors):
+            options.note_result(choice, values)
+            if options.prices.weight(new - old) <= options.prices.weight(old - new):
                 scope.block.operations = operations
                 (scope.region if scope.escaping else Region([scope.block])).replace_uses(replacements)
                 if self.offers is not None:

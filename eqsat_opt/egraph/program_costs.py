@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from eqsat_opt.dialects import FORMS
@@ -12,12 +12,28 @@ from eqsat_opt.ir.operations import Module, Operation, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
 
 
-def operations_cost(ops: Iterable[Operation], cost_factors: Mapping[str, int], extent: Any = DYNAMIC) -> int:
-    """Each op counts once, however often its block runs. `cost_factors` has the ops with constructors."""
-    return sum(_operation_cost(op, cost_factors, extent) for op in ops)
+@dataclass
+class Prices:
+    """What rule files and callers change about the built-in costs."""
+
+    factors: Mapping[str, int]
+    """It has every op with a constructor."""
+    stated: dict[Operation, int] = field(default_factory=dict)
+    forbidden: set[Operation] = field(default_factory=set)
+
+    def weight(self, ops: set[Operation]) -> tuple[int, int]:
+        """Fewer forbidden ops are better at any cost."""
+        return len(ops & self.forbidden), operations_cost(ops, self)
 
 
-def _operation_cost(op: Operation, cost_factors: Mapping[str, int], extent: Any) -> int:
+def operations_cost(ops: Iterable[Operation], prices: Prices, extent: Any = DYNAMIC) -> int:
+    """Each op counts once, however often its block runs."""
+    return sum(_operation_cost(op, prices, extent) for op in ops)
+
+
+def _operation_cost(op: Operation, prices: Prices, extent: Any) -> int:
+    if op in prices.stated:
+        return prices.stated[op]
     if op.results and (literal := constant_of(op.results[0])):
         return constant_cost(literal.type, literal.splat is not None)
     operands, results = _types(op.operands, extent), _types(op.results, extent)
@@ -25,11 +41,11 @@ def _operation_cost(op: Operation, cost_factors: Mapping[str, int], extent: Any)
         maps = op.attributes["indexing_maps"]
         dims = [[getattr(expr, "position", None) for expr in map.results] for map in maps]
         return generic_cost(list(zip(operands, dims, strict=True)), body_flops(op.body))
-    is_pure = FORMS[op.name].is_pure if op.name in FORMS else op.name in cost_factors
+    is_pure = FORMS[op.name].is_pure if op.name in FORMS else op.name in prices.factors
     if is_pure and op.is_decoded and op.name not in FREE and op.results:
-        return cost_factors.get(op.name, 1) * call_cost(op.name, op.attributes, operands, results)
+        return prices.factors.get(op.name, 1) * call_cost(op.name, op.attributes, operands, results)
     inner = (inner for region in op.regions for block in region.blocks for inner in block.operations)
-    return operations_cost(inner, cost_factors, extent)
+    return operations_cost(inner, prices, extent)
 
 
 def _types(values: Sequence[Value], extent: Any) -> list[Type]:
@@ -42,14 +58,12 @@ def _types(values: Sequence[Value], extent: Any) -> list[Type]:
     ]
 
 
-def module_cost(module: Module, cost_factors: Mapping[str, int], extent: Any = DYNAMIC) -> int:
+def module_cost(module: Module, prices: Prices, extent: Any = DYNAMIC) -> int:
     """The cost of the pure ops and the affine maps and sets. A private function counts for each call."""
     ops = [op for block in module.body.blocks for op in block.operations]
-    repeats = sum(
-        (runs - 1) * _operation_cost(op, cost_factors, extent) for op, runs in _runs(module) if runs > 1
-    )
+    repeats = sum((runs - 1) * _operation_cost(op, prices, extent) for op, runs in _runs(module) if runs > 1)
     return (
-        operations_cost(ops, cost_factors, extent)
+        operations_cost(ops, prices, extent)
         + repeats
         + sum(item.cost for item in set(module.affine.values()))
     )
@@ -78,7 +92,7 @@ def _runs(module: Module) -> Iterable[tuple[Operation, int]]:
     return zip(functions.values(), runs.values(), strict=True)
 
 
-def symbolic_cost(modules: Sequence[Module], cost_factors: Mapping[str, int]) -> str | None:
+def symbolic_cost(modules: Sequence[Module], prices: Prices) -> str | None:
     """The cost as a polynomial in `n`, which stands for every dynamic extent; None if there is none."""
     if all(
         value.type.is_static
@@ -90,4 +104,4 @@ def symbolic_cost(modules: Sequence[Module], cost_factors: Mapping[str, int]) ->
     import sympy
 
     n = sympy.Symbol("n", positive=True, integer=True)
-    return str(sympy.expand(sum(module_cost(module, cost_factors, n) for module in modules)))
+    return str(sympy.expand(sum(module_cost(module, prices, n) for module in modules)))

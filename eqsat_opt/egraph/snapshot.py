@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from eqsat_opt.egraph.affine import cheapest_expressions
@@ -19,10 +19,15 @@ _OTHER_TABLES = ("Val", "type-of", "result-type", "affine-input", "stated", "pro
 
 class Snapshot:
     def __init__(
-        self, supervisor: Supervisor, vocabulary: Vocabulary, inputs: Mapping[AffineExpr, int]
+        self,
+        supervisor: Supervisor,
+        vocabulary: Vocabulary,
+        inputs: Mapping[AffineExpr, int],
+        also: Collection[str] = (),
     ) -> None:
         constructors = vocabulary.node_tables(*CLASS_SORTS)
-        tables = supervisor.read([*_OTHER_TABLES, *constructors], vocabulary.sorts)
+        tables = supervisor.read([*_OTHER_TABLES, *constructors, *also], vocabulary.sorts)
+        self.tables = {name: tables[name] for name in also}
         self.owners = {Node(name, args): owner for name in constructors for args, owner in tables[name]}
         self.has_classes = frozenset(constructors)
         self.classes: dict[ClassId, list[Node]] = defaultdict(list)

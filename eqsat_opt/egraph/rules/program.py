@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from eqsat_opt.egraph.rules import sexpr
+from eqsat_opt.egraph.rules.cost_statements import CostStatements
 from eqsat_opt.egraph.rules.declarations import FUNCTION_COMMANDS, Declarations, without_datatypes
 from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX, Translator, has_sort, variables_of_sort
 from eqsat_opt.egraph.rules.files import (
@@ -66,6 +67,7 @@ class Program:
     vocabulary: Vocabulary
     script_for: Callable[[str | None], Script]
     """The declarations, and the rules that can fire on these facts; with None, all the rules."""
+    costs: CostStatements
     rules: dict[str, Rule] = field(default_factory=dict)
     steps: list[str] = field(default_factory=list)
     """The schedules of one iteration."""
@@ -112,7 +114,7 @@ class _Assembler:
         self.fast_math = fast_math
         self.declarations = Declarations()
         self.vocabulary = self.declarations.vocabulary
-        self.program = Program(self.vocabulary, self._script_for)
+        self.program = Program(self.vocabulary, self._script_for, CostStatements(self.vocabulary))
         self.commands: list[Group] = []
         self.names: dict[int, str] = {}
         self.scheduled = {"analysis", "fast-math", "forget-folds"}
@@ -127,6 +129,9 @@ class _Assembler:
             for command in commands
             if command.sexpr.head in kinds and (declaration := self.declarations.declare(*command))
         ]
+        for command, is_packaged in commands:
+            if command.head == "constructor" and not is_packaged:
+                self.program.costs.note_declaration(command)
         self.vocabulary.globals.update(
             write(item[1]) for item, _ in commands if item.head == "let" and item[1:]
         )
@@ -171,6 +176,7 @@ class _Assembler:
         ]
         globals = [command for command in self.commands if command.head == "let"]
         packaged = [translated for rule in rules for translated in self._command(rule, True)]
+        declarations += self.program.costs.declarations()
         return Script(
             [*declarations, *globals, *packaged, *(item for item in self.commands if item.head != "let")]
         )
@@ -188,6 +194,9 @@ class _Assembler:
         translator = self._translator(is_packaged)
         if command.head in _RULE_COMMANDS:
             return list(self._rules(command, translator, is_packaged))
+        if self.program.costs.is_statement(command):
+            rules = self.program.costs.as_rules(command)
+            return [translated for rule in rules for translated in self._rules(rule, translator, is_packaged)]
         if command.head in ("run", "run-schedule"):
             schedules = command[1:] if command.head == "run-schedule" else [_as_schedule(command)]
             self.steps += [write(self._schedule(item, translator)) for item in schedules]
@@ -230,7 +239,9 @@ class _Assembler:
             raise Error(f"expected ({command.head} {parts} :options ...)", command.location)
         given_name = options.pop(":name", None)
         if command.head == "rule":
-            clauses = [(translator.all(arguments[0], is_pattern=True), translator.all(arguments[1]))]
+            clauses = [self.program.costs.clauses(arguments[0], arguments[1], translator)]
+            if self.program.costs.only_states_costs(arguments[1]):
+                options.setdefault(":ruleset", "analysis")
         else:
             conditions = translator.all(options.pop(":when", None) or Group(), is_pattern=True)
             subsumes = options.pop(":subsume", False) is not False
