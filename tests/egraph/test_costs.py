@@ -37,8 +37,8 @@ def test_a_stated_cost_steers_extraction_and_the_totals(rule_file, statement):
 def test_a_cost_as_a_function_of_shapes(rule_file):
     rules = rule_file(
         SUBTRACT
-        + """(set-cost (stablehlo.subtract x y) (* n n) :when ((= n (assumed-size (shape x)))))
-             (set-cost (stablehlo.add x y) (* 4 (assumed-size (shape x))))
+        + """(set-cost (stablehlo.subtract x y) (* n n) :when ((= n (size-of (shape x)))))
+             (set-cost (stablehlo.add x y) (* 4 (size-of (shape x))))
              (set-cost (stablehlo.negate x) 2)"""
     )
     types = ("tensor<3xi32>", "tensor<10xi32>", "tensor<?xi32>")
