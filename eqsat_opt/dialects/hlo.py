@@ -381,6 +381,12 @@ class _Dialect:
 
 FORMS = _Dialect("stablehlo").forms() | _Dialect("mhlo").forms()
 
+
+def as_stablehlo(name: str) -> str:
+    """An MHLO op enters the e-graph as the StableHLO op of its name, and so shares all of its rules."""
+    return f"stable{name}" if name.startswith("mhlo.") and name in FORMS else name
+
+
 # The attributes that went from `dense<...>` to `array<...>`.
 LIST_NAMES = {
     attribute.name
