@@ -15,12 +15,14 @@ from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.pricing import CostModel
 from eqsat_opt.egraph.rules.files import RulePaths
 from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.strategy_rules import has_sharding_rules
+from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error, Source, diagnostic
 from eqsat_opt.ir.operations import Module
-from eqsat_opt.sharding.settings import EXTRACTS, Extract, ShardingSettings, mentions_mesh
+from eqsat_opt.sharding.settings import EXTRACTS, Extract, ShardingSettings
 from eqsat_opt.statistics import Statistics, timed
 
 type Emit = Literal["mlir", "cuda", "ptx", "cupy"]
@@ -127,10 +129,12 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
                 supervisor, program, settings.limits, statistics, evaluate_literals, settings.reports_formulas
             )
             engine.cost_model = settings.cost_model
-            is_sharded = settings.sharding.machine or mentions_mesh(source.text)
-            engine.offers = {} if is_sharded and settings.emit == "mlir" else None
+            sharding = settings.sharding
+            is_sharded = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
+            if is_sharded and settings.emit == "mlir":
+                engine.offers, engine.saturated = {}, Saturated()
             invalid = engine.optimize(modules)
-            if engine.offers is not None:
+            if engine.saturated:
                 valid = [module for module in modules if module not in invalid]
                 invalid |= _sharded(valid, engine, settings)
     if settings.validate:

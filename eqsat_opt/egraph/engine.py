@@ -18,6 +18,7 @@ from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
 from eqsat_opt.egraph.raising import raise_block
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Program
+from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.saturation import saturate
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.supervisor import Overrun, Supervisor
@@ -45,6 +46,8 @@ class Engine:
     """Whether to state costs with dynamic extents as formulas, for which sympy must be imported."""
     offers: Offers | None = None
     """If given, it collects other forms of the result's values."""
+    saturated: Saturated | None = None
+    """If given, it keeps what is needed to go on in the same e-graph."""
     cost_model: CostModel | None = None
 
     def optimize(self, modules: Sequence[Module]) -> dict[Module, Error]:
@@ -107,6 +110,8 @@ class Engine:
             except Overrun as overrun:
                 statistics.stop_reason = str(overrun.reason)
                 return None
+        if self.saturated:
+            self.saturated.script = saturation.script
         statistics.warnings += check_unions(snapshot, self.program)
         return snapshot
 
@@ -143,7 +148,10 @@ class Engine:
             operations, replacements, values = raise_block(reading, choice)
             old, new = set(scope.block.operations), set(operations)
             options.note_result(choice, values)
-            if options.prices.weight(new - old) <= options.prices.weight(old - new):
+            is_cheaper = options.prices.weight(new - old) <= options.prices.weight(old - new)
+            if self.saturated:
+                self.saturated.add_block(reading, choice, values, replacements if is_cheaper else {})
+            if is_cheaper:
                 scope.block.operations = operations
                 (scope.region if scope.escaping else Region([scope.block])).replace_uses(replacements)
                 if self.offers is not None:

@@ -37,10 +37,21 @@ def raise_block(reading: BlockReading, choice: Choice) -> Raised:
     return Raised(raiser.speller.operations, replacements, raiser.values)
 
 
+def raise_anew(
+    reading: BlockReading, choice: Choice, operands: dict[ClassId, Value]
+) -> tuple[list[Operation], dict[ClassId, Value]]:
+    """New ops for all of `choice`, which starts from `operands`, and the value of each class."""
+    raiser = _Raiser(reading, choice)
+    raiser.given, raiser.values, raiser.done = {}, dict(operands), set(operands)
+    raiser._materialize(choice)
+    return raiser.speller.operations, raiser.values
+
+
 class _Raiser:
     def __init__(self, reading: BlockReading, choice: Choice) -> None:
         self.reading = reading
         self.choice = choice
+        self.given = reading.ops
         self.options = reading.problem.options
         self.calls = self.options.calls
         self.speller = Speller(reading.scope.block.operations)
@@ -93,7 +104,7 @@ class _Raiser:
             op.location, op.debug_location = first.definer.location, first.definer.debug_location
 
     def _kept(self, owner: ClassId, node: Node) -> Operation | None:
-        given = self.reading.ops.get(node)
+        given = self.given.get(node)
         call = self.choice[owner].call
         if given is None or (call and self._shared_flags(owner, call) != call.attributes):
             return None

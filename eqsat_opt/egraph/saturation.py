@@ -7,11 +7,11 @@ ones are then run again.
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eqsat_opt.egraph.folding import FORGET_REQUESTS, REQUESTS, Folder
 from eqsat_opt.egraph.limits import Limits, StopReason
-from eqsat_opt.egraph.rules.program import ANALYSIS, PROGRAM_NAME, Program
+from eqsat_opt.egraph.rules.program import ANALYSIS, PROGRAM_NAME, Program, Script
 from eqsat_opt.egraph.supervisor import EgglogError, Overrun, Report, Supervisor
 from eqsat_opt.egraph.terms import CLASS_SORTS
 from eqsat_opt.statistics import Iteration
@@ -32,6 +32,7 @@ class Saturation:
     iterations: list[Iteration] = field(default_factory=list)
     """The first is the loading of the input. With none, there is no e-graph to read."""
     matches: Counter[str] = field(default_factory=Counter)
+    script: Script | None = None
 
 
 def saturate(
@@ -40,7 +41,9 @@ def saturate(
     """Leaves the e-graph of the last iteration that it reports in `supervisor`."""
     script = program.script_for(facts)
     try:
-        return _Run(supervisor, program, (script.text, facts), limits, folder).saturate()
+        return replace(
+            _Run(supervisor, program, (script.text, facts), limits, folder).saturate(), script=script
+        )
     except EgglogError as error:
         raise script.error_from(str(error)) from None
     finally:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from eqsat_opt.egraph.rules import sexpr
+from eqsat_opt.egraph.rules import sexpr, strategy_rules
 from eqsat_opt.egraph.rules.cost_statements import CostStatements
 from eqsat_opt.egraph.rules.declarations import FUNCTION_COMMANDS, Declarations, without_datatypes
 from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX, Translator, has_sort, variables_of_sort
@@ -117,7 +117,7 @@ class _Assembler:
         self.program = Program(self.vocabulary, self._script_for, CostStatements(self.vocabulary))
         self.commands: list[Group] = []
         self.names: dict[int, str] = {}
-        self.scheduled = {"analysis", "fast-math", "forget-folds"}
+        self.scheduled = {"analysis", "fast-math", "forget-folds", strategy_rules.RULESET}
         self.steps = ["(run fast-math)"] if fast_math else []
         self.typed_by_user: set[tuple[str, str]] = set()
 
@@ -254,7 +254,12 @@ class _Assembler:
             ]
         for query, actions in clauses:
             name = self.names.get(id(command)) or self._register(given_name, command, is_packaged)
-            if id(command) not in self.core:
+            if strategy_rules.is_strategy_rule(query, actions, self.vocabulary):
+                if options.get(":ruleset") == "fast-math" and not self.fast_math:
+                    return
+                options[":ruleset"] = strategy_rules.RULESET
+                query = query if is_packaged else strategy_rules.asking_classes(query, self.vocabulary)
+            elif id(command) not in self.core:
                 actions = self._with_checked_unions(query, actions, name)
                 if not is_packaged and self._notes_typing(query, actions):
                     options[":ruleset"] = "analysis"

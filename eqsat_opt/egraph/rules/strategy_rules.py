@@ -1,8 +1,8 @@
 """Adapts the rules that say how an op is divided over a mesh.
 
-A strategy belongs to one op, and a class holds many. So such a rule matches a copy of the op whose operands are
-stand-ins, each linked by `class-of` to the class that it stands for. Whatever else the rule asks about the op or
-its operands, it asks of those classes.
+A strategy belongs to one op, and a class holds many. So such a rule matches a copy of the op whose operands
+are stand-ins, each linked by `class-of` to the class that it stands for. Whatever else the rule asks about
+the op or its operands, it asks of those classes.
 """
 
 from collections.abc import Iterator
@@ -16,8 +16,8 @@ RULESET = "sharding"
 CLASS_OF = "class-of"
 
 _SHARDING_FACTS = frozenset(
-    """planned planned-op planned-operand Nest lines-up runs-over reduces-by is-linear-in reads-halo strategy-gives
-    strategy-needs may-be-sharded reshards""".split()  # noqa: SIM905
+    """planned planned-op planned-operand Nest lines-up runs-over reduces-by is-linear-in reads-halo
+    strategy-gives strategy-needs may-be-sharded reshards""".split()  # noqa: SIM905
 )
 _TYPE_FACTS = ("type-of", "shape", "rank", "element-type")
 
