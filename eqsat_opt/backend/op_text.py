@@ -7,10 +7,11 @@ from typing import NamedTuple
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.attribute_groups import Group
 from eqsat_opt.dialects.attribute_kinds import Keywords
+from eqsat_opt.dialects.clauses import slots
 from eqsat_opt.dialects.forms import Attribute, Form, Optional, Part, Step, steps_of
 from eqsat_opt.dialects.functions import FUNCTIONS, SHORT_NAMES
 from eqsat_opt.dialects.hlo import LIST_NAMES, REDUCERS
-from eqsat_opt.dialects.linalg import SEGMENTS
+from eqsat_opt.dialects.linalg import SEGMENTS, input_count
 from eqsat_opt.dialects.signatures import SHORTHANDS, element_of, listed, write_function_type, write_type_list
 from eqsat_opt.ir.operations import (
     BINDER_SLOT,
@@ -47,14 +48,19 @@ def op_text(op: Operation, generic: bool) -> OpText:
             return OpText(written, op.operands, op.binders, op.regions)
         return _custom_text(written, op, form, op.binders)
     writer = _Writer(op, form)
-    can_be_generic = form.has_generic_form or op.regions
+    can_be_generic = form.has_generic_form or (op.regions and (writer.style.generic or not form.clauses))
     if not _fits_custom_form(op, form) or (can_be_generic and (generic or writer.style.generic)):
         return writer.generic()
     template = op.name + writer.custom(steps_of(form.syntax or ""))
+    for clause in form.clauses:
+        if clause.mentions:
+            return OpText(template, clause.mentions(op), (), ())
     if BINDER_SLOT not in template:
         return _custom_text(template, op, form, ())
     binders = _in_pairs(op.body.arguments) if form.has_part("reducer") else op.body.arguments
     unlabelled = [Region([replace(region.blocks[0], label=None)]) for region in op.regions]
+    if not form.has_part("loop-operands"):
+        unlabelled[1:] = op.regions[1:]
     return _custom_text(template, op, form, binders)._replace(regions=unlabelled)
 
 
@@ -101,10 +107,6 @@ def _can_become_generic(op: Operation, form: Form) -> bool:
     return not form.has_implied_body or len({element_of(value.type) for value in op.operands}) == 1
 
 
-def _slots(count: int) -> str:
-    return ", ".join([OPERAND_SLOT] * count)
-
-
 def _dictionary(entries: Mapping[str, str]) -> str:
     return f"{{{', '.join(f'{name} = {text}' if text else name for name, text in sorted(entries.items()))}}}"
 
@@ -125,7 +127,7 @@ class _Writer:
             inherent, extra = {}, inherent | extra
         regions = op.regions or self.missing_regions()
         parts = [
-            f'"{op.name}"({_slots(len(op.operands))})',
+            f'"{op.name}"({slots(len(op.operands))})',
             f"<{_dictionary(inherent)}>" if inherent else "",
             f"({', '.join([REGION_SLOT] * len(regions))})" if regions else "",
             _dictionary(extra) if extra else "",
@@ -178,7 +180,7 @@ class _Writer:
         form = self.form
         return {
             SEGMENTS.name,
-            *(["map"] if form.has_part("map-and-operands") else []),
+            *(name for clause in form.clauses for name in clause.attributes),
             *(attribute.name for attribute in form.attributes if form.has_part(attribute.name)),
             *(member for group in form.groups if form.has_part(group.name) for member in group.members),
         }
@@ -214,10 +216,9 @@ class _Writer:
 
     def part(self, name: str) -> str:
         operand_count = len(self.op.operands)
-        input_count = self.op.attributes.get(SEGMENTS.name, (1,))[0]
         match name:
             case "operands":
-                return _slots(operand_count - (self.form.syntax or "").count("{operand}"))
+                return slots(operand_count - (self.form.syntax or "").count("{operand}"))
             case "operand":
                 return OPERAND_SLOT
             case "region":
@@ -231,10 +232,6 @@ class _Writer:
                 return ""
             case "operand-type":
                 return str(self.operand_types[0])
-            case "map-and-operands":
-                map = self.op.attributes["map"]
-                symbols = f"[{_slots(map.symbol_count)}]" if map.symbol_count else ""
-                return f"{map}({_slots(map.dim_count)}){symbols}"
             case "loop-operands":
                 return ", ".join([f"{BINDER_SLOT} = {OPERAND_SLOT}"] * operand_count)
             case "inputs-and-inits":
@@ -243,13 +240,14 @@ class _Writer:
                 return _applied(self.op)
             case "reducer":
                 return "" if _applied(self.op) else self.reducer()
+            case _ if clause := self.form.clause(name):
+                return clause.write(self.op)
             case _ if group := self.form.group(name):
                 return group.write_inline(self.op.attributes)
             case "ins" | "outs":
-                types = (
-                    self.operand_types[:input_count] if name == "ins" else self.operand_types[input_count:]
-                )
-                return f" {name}({_slots(len(types))} : {listed(types)})" if types else ""
+                count = input_count(self.op)
+                types = self.operand_types[:count] if name == "ins" else self.operand_types[count:]
+                return f" {name}({slots(len(types))} : {listed(types)})" if types else ""
             case "results":
                 return f" -> {write_type_list(self.result_types)}" if self.result_types else ""
             case _ if name in SHORTHANDS:

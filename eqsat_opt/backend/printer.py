@@ -48,10 +48,14 @@ class _Printer:
         for block in region.blocks:
             if block.label or (labels_entry and block.arguments):
                 lines.append(indent.removesuffix(_INDENT) + self._label(block, region))
-            lines += [indent + self._operation(op, indent) for op in block.operations]
+            lines += [indent + self._operation(op, indent) for op in block.operations if self._is_shown(op)]
         self._forget(taken)
         self.next_number = outer_number
         return lines
+
+    def _is_shown(self, op: Operation) -> bool:
+        """A terminator that the input left out stays out of the custom form."""
+        return op.written != "" or self.generic
 
     def _name(self, values: Iterable[Value]) -> list[Value]:
         """Each value keeps its name unless that is in use; the others get the next free numbers."""

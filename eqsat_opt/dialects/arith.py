@@ -1,7 +1,9 @@
 """The arith and math dialects."""
 
 from eqsat_opt.dialects.attribute_kinds import Elements, Flags, NumberedKeyword
+from eqsat_opt.dialects.clauses import signature
 from eqsat_opt.dialects.forms import RESULT_ELEMENT, Attribute, Form, rows
+from eqsat_opt.dialects.signatures import listed
 
 _OVERFLOW = Attribute("overflowFlags", Flags("#arith.overflow", ("nsw", "nuw")), frozenset())
 _FAST_MATH = Attribute(
@@ -10,6 +12,10 @@ _FAST_MATH = Attribute(
     frozenset(),
 )
 _FLAG_SYNTAX = {_OVERFLOW: "[ overflow{overflowFlags}]", _FAST_MATH: "[ fastmath{fastmath}]"}
+_HALVES = signature("halves", lambda types, _: ([*types] * 2,) * 2, lambda operands, _: str(operands[0]))
+_SUM_AND_CARRY = signature(
+    "sum-and-carry", lambda types, _: ([types[0]] * 2, types), lambda _, results: listed(results)
+)
 
 
 def _form(operand_count: int, *attributes: Attribute, types: str = "same-type") -> Form:
@@ -34,6 +40,12 @@ FORMS = {
     **rows(
         "arith", "addf divf maxf maximumf maxnumf minf minimumf minnumf mulf remf subf", _form(2, _FAST_MATH)
     ),
+    **rows(
+        "arith",
+        "mulsi_extended mului_extended",
+        Form(" {operands}{attr-dict} : {halves}", 2, clauses=(_HALVES,)),
+    ),
+    "arith.addui_extended": Form(" {operands}{attr-dict} : {sum-and-carry}", 2, clauses=(_SUM_AND_CARRY,)),
     "arith.negf": _form(1, _FAST_MATH),
     "arith.cmpi": _form(2, _predicate("eq ne slt sle sgt sge ult ule ugt uge"), types="test-type"),
     "arith.cmpf": _form(

@@ -8,6 +8,7 @@ from typing import Any
 
 from eqsat_opt.dialects.attribute_groups import Group
 from eqsat_opt.dialects.attribute_kinds import Kind
+from eqsat_opt.dialects.clauses import Clause
 from eqsat_opt.dialects.signatures import element_of
 from eqsat_opt.ir.types import Type
 
@@ -40,14 +41,13 @@ class Form:
     """The text of an op.
 
     `syntax` is the custom form, or None if there is only the generic one. In it, `[...]` is optional,
-    `{name}` is an attribute, a group, a shorthand of signatures.py or one of the parts below, and the rest
-    stands for itself.
+    `{name}` is an attribute, a group, a clause, a shorthand of signatures.py or one of the parts below, and
+    the rest stands for itself.
 
         {operands}  {operand}  {operand-type}  {region}  {ins}  {outs}  {results}
         {attr-dict}            the attributes that have no other place
         {attributes}  {attrs}  more of them, after `attributes` or `attrs =`
         {arguments}            a function's arguments and results
-        {map-and-operands}     `#map(%d)[%s]`
         {loop-operands}        `%argument = %operand, ...`, for every region
         {inputs-and-inits}     `(%input init: %init), ...`
         {applied}  {reducer}   a reduction's body as the name of an op, or with its arguments in pairs
@@ -67,12 +67,18 @@ class Form:
     groups: tuple[Group, ...] = ()
     other_syntaxes: tuple[str, ...] = ()
     """Custom forms that are read but never written."""
+    clauses: tuple[Clause, ...] = ()
+    terminator: str = ""
+    """The op that the custom form may leave out at the end of a region."""
 
     def has_part(self, name: str) -> bool:
         return f"{{{name}}}" in (self.syntax or "")
 
     def group(self, name: str) -> Group | None:
         return next((group for group in self.groups if group.name == name), None)
+
+    def clause(self, name: str) -> Clause | None:
+        return next((clause for clause in self.clauses if clause.name == name), None)
 
     def is_grouped(self, name: str) -> bool:
         """Whether a dictionary holds this attribute inside a group."""

@@ -1,18 +1,131 @@
-"""The linalg dialect, and the ops of the tensor dialect that go with it."""
+"""The linalg dialect."""
 
-from eqsat_opt.dialects.attribute_kinds import Extents, Integer, Integers, Keyword, Keywords, Maps, Runs
-from eqsat_opt.dialects.forms import RESULT_SHAPE, Attribute, Form, rows
+from collections.abc import Mapping
+
+from eqsat_opt.dialects.attribute_kinds import Extents, Integer, Integers, Keyword, Keywords, Maps
+from eqsat_opt.dialects.clauses import BODY_ARGUMENTS, Clause, Cursor, add_operands, take_type
+from eqsat_opt.dialects.forms import Attribute, Form, rows
+from eqsat_opt.dialects.nests import NESTS
+from eqsat_opt.dialects.signatures import INDEX
+from eqsat_opt.ir.affine import AffineAttribute
+from eqsat_opt.ir.operations import OPERAND_SLOT, REGION_SLOT, Operation
+from eqsat_opt.ir.syntax import BARE_NAME
+from eqsat_opt.ir.types import DYNAMIC
 
 # How many operands are inputs and how many are outputs. `{ins}` and `{outs}` spell it.
 SEGMENTS = Attribute("operandSegmentSizes", Integers("i32"), old_name="operand_segment_sizes")
 _NAMED = "{attr-dict}{ins}{outs}{results}"
-_REASSOCIATION = Attribute("reassociation", Runs())
 
 
 def _with_dims(name: str) -> Form:
     syntax = f"{{ins}}{{outs}} {name} = {{{name}}}{{attr-dict}}"
     return Form(syntax, 2, (Attribute(name, Integers()),), has_implied_body=True)
 
+
+class _Steps(Integers):
+    """Strides or dilations. They are dense in every version."""
+
+    def write(self, value: tuple[int, ...], sample: str) -> str:
+        return super().write(value, sample or "dense")
+
+
+class _Unreadable(Extents):
+    def read(self, text: str, affine: Mapping[str, AffineAttribute]) -> tuple[int, ...]:
+        raise ValueError(text)
+
+
+def _nest(window_rank: int) -> Form:
+    steps = (
+        Attribute(name, _Steps(), (1,) * window_rank) for name in ("strides", "dilations") if window_rank
+    )
+    return Form(_NAMED, 3, (*steps, SEGMENTS), has_generic_form=False)
+
+
+def _read_maps(cursor: Cursor) -> None:
+    if cursor.accept("indexing_maps ?="):
+        cursor.reading.attributes["indexing_maps"] = Maps().read(cursor.group("["), cursor.affine)
+
+
+def _write_maps(op: Operation) -> str:
+    maps = op.attributes["indexing_maps"]
+    return f" indexing_maps = {Maps().write(maps, '')}" if maps else ""
+
+
+def _read_payload(cursor: Cursor) -> None:
+    """`{ arith.addf }`, in place of a body."""
+    if found := cursor.accept(rf"\{{ ?{BARE_NAME} ?\}}"):
+        cursor.reading.applied = found[1:-1].strip()
+
+
+def _read_body(cursor: Cursor) -> None:
+    if not cursor.reading.applied:
+        BODY_ARGUMENTS.read(cursor)
+        cursor.expect(REGION_SLOT)
+
+
+def _payload(op: Operation) -> str:
+    """A map's body has an argument for the destination only from LLVM 22 on, so the short form is kept."""
+    match op.body.operations:
+        case [inner, last] if (
+            op.name == "linalg.map"
+            and (inner.operands, last.operands) == (op.body.arguments, inner.results)
+            and not (inner.regions or inner.extra_attributes or any(inner.attributes.values()))
+        ):
+            return f" {{ {inner.name} }}"
+    return ""
+
+
+_BODY = (
+    Clause("payload", _read_payload, _payload),
+    Clause(
+        "body", _read_body, lambda op: "" if _payload(op) else f" {BODY_ARGUMENTS.write(op)} {REGION_SLOT}"
+    ),
+)
+
+
+def _read_tiling(cursor: Cursor) -> None:
+    """`%source padding_value(%x : T) ... inner_tiles = [...] into %destination : U -> V`"""
+    attributes, padding = cursor.reading.attributes, []
+    cursor.expect(OPERAND_SLOT)
+    if cursor.accept(rf"padding_value ?\( ?{OPERAND_SLOT} ?:"):
+        padding.append(take_type(cursor))
+        cursor.expect(r"\)")
+    for name, word in _TILING.items():
+        attributes[name] = Extents().read_inline(cursor.group("[")) if cursor.accept(f"{word} ?=") else ()
+    cursor.expect(f"into {OPERAND_SLOT} ?:")
+    source = take_type(cursor)
+    cursor.expect("->")
+    cursor.reading.result_types = [take_type(cursor)]
+    tiles = [INDEX] * attributes["static_inner_tiles"].count(DYNAMIC)
+    add_operands(cursor, [source, *padding, *tiles, *cursor.reading.result_types])
+
+
+def _write_tiling(op: Operation) -> str:
+    has_padding = len(op.operands) > 2 + op.attributes["static_inner_tiles"].count(DYNAMIC)
+    padding = f" padding_value({OPERAND_SLOT} : {op.operands[1].type})" if has_padding else ""
+    lists = "".join(
+        f" {word} = {Extents().write_inline(op.attributes[name])}"
+        for name, word in _TILING.items()
+        if op.attributes[name] or name != "outer_dims_perm"
+    )
+    return (
+        f"{OPERAND_SLOT}{padding}{lists} into {OPERAND_SLOT} : {op.operands[0].type} -> {op.results[0].type}"
+    )
+
+
+_TILING = {
+    "outer_dims_perm": "outer_dims_perm",
+    "inner_dims_pos": "inner_dims_pos",
+    "static_inner_tiles": "inner_tiles",
+}
+# The operands are in the order of the custom form. The generic form has another, and stays opaque.
+_PACK = Form(
+    " {tiling}",
+    None,
+    tuple(Attribute(name, _Unreadable()) for name in _TILING),
+    has_generic_form=False,
+    clauses=(Clause("tiling", _read_tiling, _write_tiling, tuple(_TILING)),),
+)
 
 ELEMENTWISE = {
     **rows(
@@ -39,21 +152,42 @@ FORMS = {
     "linalg.broadcast": _with_dims("dimensions"),
     "linalg.fill": Form(_NAMED, 2, (SEGMENTS,), has_implied_body=True),
     "linalg.copy": Form(_NAMED, 2, (SEGMENTS,), has_implied_body=True),
-    "linalg.matmul": Form(_NAMED, 3, (SEGMENTS,), has_generic_form=False),
+    **{name: _nest(nest.window_rank) for name, nest in NESTS.items()},
+    # From LLVM 20 on, maps can transpose or broadcast their operands.
+    **rows(
+        "linalg",
+        "batch_matmul batch_reduce_matmul matmul",
+        Form(
+            "{maps}" + _NAMED,
+            3,
+            (Attribute("indexing_maps", Maps(), ()), SEGMENTS),
+            has_generic_form=False,
+            clauses=(Clause("maps", _read_maps, _write_maps, ("indexing_maps",)),),
+        ),
+    ),
+    **rows("linalg", "erf reciprocal round square", Form(_NAMED, 2, (SEGMENTS,), has_generic_form=False)),
+    **rows("linalg", "div_unsigned", Form(_NAMED, 3, (SEGMENTS,), has_generic_form=False)),
+    "linalg.select": Form(_NAMED, 4, (SEGMENTS,), has_generic_form=False),
+    "linalg.map": Form("{payload}{ins}{outs}{attr-dict}{body}", None, has_generic_form=False, clauses=_BODY),
+    "linalg.reduce": Form(
+        "{payload}{ins}{outs} dimensions = {dimensions}{attr-dict}{body}",
+        None,
+        (Attribute("dimensions", Integers()),),
+        clauses=_BODY,
+    ),
+    "linalg.softmax": Form(
+        "{attr-dict} dimension({dimension}){ins}{outs}{results}", 2, (Attribute("dimension", Integer()),)
+    ),
+    **rows("linalg", "pack unpack", _PACK),
+    # Their home before LLVM 21.
+    **rows("tensor", "pack unpack", _PACK),
     "linalg.index": Form(" {dim}{attr-dict} : {result-type}", 0, (Attribute("dim", Integer()),)),
     "linalg.yield": Form(" {operands}{attr-dict}[ : {operand-types}]", None, is_pure=False),
-    "tensor.empty": Form("({operands}){attr-dict} : {result-type}", None),
-    "tensor.cast": Form(" {operands}{attr-dict} : {cast-type}", 1, (RESULT_SHAPE,)),
-    "tensor.collapse_shape": Form(
-        " {operand} {reassociation}{attr-dict} : {reshape-type}", 1, (_REASSOCIATION,)
-    ),
-    # Before LLVM 19 there was no output shape.
-    "tensor.expand_shape": Form(
-        " {operand} {reassociation}[ output_shape {static_output_shape}]{attr-dict} : {reshape-type}",
-        None,
-        (_REASSOCIATION, Attribute("static_output_shape", Extents(), ()), RESULT_SHAPE),
-    ),
-    "tensor.from_elements": Form(" {operands}{attr-dict} : {elements-type}", None, (RESULT_SHAPE,)),
-    "tensor.dim": Form("{attr-dict} {operands} : {extent-type}", 2),
-    "tensor.extract": Form(r" {operand}\[{operands}\]{attr-dict} : {element-type}", None),
 }
+
+
+def input_count(op: Operation) -> int:
+    """How many of the op's operands are inputs. The others are destinations."""
+    if SEGMENTS.name in op.attributes:
+        return int(op.attributes[SEGMENTS.name][0])
+    return len(op.operands) // 2 if op.name == "linalg.reduce" else len(op.operands) - 1

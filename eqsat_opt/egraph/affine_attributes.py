@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from eqsat_opt.dialects.affine import operand_spans
 from eqsat_opt.ir.affine import AffineAttribute, AffineExpr, AffineMap
 from eqsat_opt.ir.operations import Module
 
@@ -17,8 +18,8 @@ def replace_affine(module: Module, simplified: Mapping[AffineExpr, AffineExpr]) 
         if not (isinstance(new, AffineMap) and new.is_identity and attribute in laid_out):
             module.affine[spelling] = new
     for op in module.body.walk():
-        if "map" in op.attributes:
-            op.attributes = {"map": simplest(op.attributes["map"])}
+        for name in operand_spans(op):
+            op.attributes = {**op.attributes, name: simplest(op.attributes[name])}
         if "indexing_maps" in op.attributes:
             op.attributes = {
                 **op.attributes,

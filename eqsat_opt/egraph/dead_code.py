@@ -5,7 +5,7 @@ from collections.abc import Callable
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.ir.operations import Operation, Region, Value
 
-_TERMINATORS = ("linalg.yield", "stablehlo.return", "mhlo.return")
+_TERMINATORS = ("linalg.yield", "tensor.yield", "stablehlo.return", "mhlo.return")
 
 
 def is_pure(op: Operation) -> bool:

@@ -5,8 +5,7 @@ from typing import Any
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.forms import REQUIRED, Form
-from eqsat_opt.dialects.hlo import REDUCERS
-from eqsat_opt.frontend.bodies import bind_body_arguments
+from eqsat_opt.frontend.bodies import bind_body_arguments, has_known_body
 from eqsat_opt.frontend.op_text import Reading, read_op
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
@@ -97,9 +96,7 @@ def _reject_if_malformed(op: Operation, form: Form) -> None:
 
 def _adopt(op: Operation, form: Form, reading: Reading) -> None:
     attributes = _complete_attributes(op, form, reading)
-    if attributes is None or (
-        reading.applied and reading.applied.removeprefix(f"{op.dialect}.") not in REDUCERS
-    ):
+    if attributes is None or not has_known_body(op, form, reading):
         return
     op.attributes, op.extra_attributes, op.style = attributes, reading.extra_attributes, reading.style
     if form.has_part("inputs-and-inits") and not op.style.generic:
@@ -108,7 +105,7 @@ def _adopt(op: Operation, form: Form, reading: Reading) -> None:
         _state_type(operand, type, op)
     for result, type in zip(op.results, reading.result_types, strict=True):
         _state_type(result, type, op)
-    if op.binders or reading.applied:
+    if op.binders or reading.applied or form.clauses:
         bind_body_arguments(op, form, reading)
 
 

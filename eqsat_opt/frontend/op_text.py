@@ -7,24 +7,24 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from eqsat_opt.dialects.attribute_kinds import Map
+from eqsat_opt.dialects.clauses import OPERANDS
 from eqsat_opt.dialects.forms import Form, Optional, Part, Step, steps_of
 from eqsat_opt.dialects.linalg import SEGMENTS
 from eqsat_opt.dialects.signatures import (
-    INDEX,
     SHORTHANDS,
     Types,
     read_function_type,
     read_type,
     read_type_list,
 )
+from eqsat_opt.frontend.affine import parse_affine
 from eqsat_opt.ir.affine import AffineAttribute
 from eqsat_opt.ir.literal import Literal
+from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import BINDER_SLOT, OPERAND_SLOT, REGION_SLOT, Style
-from eqsat_opt.ir.syntax import AFFINE, ALIAS, BARE_NAME, STRING, group_end, split_list
+from eqsat_opt.ir.syntax import BARE_NAME, STRING, group_end, split_list
 from eqsat_opt.ir.types import Type
 
-_OPERANDS = rf"(?:{OPERAND_SLOT}(?: ?, ?{OPERAND_SLOT})*+)?"
 _REGION = rf"{re.escape(REGION_SLOT)}|\{{ ?\}}"
 _ENTRY = re.compile(rf"({BARE_NAME}|{STRING}) ?(?:= ?(.+))?", re.DOTALL)
 
@@ -40,7 +40,7 @@ class Reading:
     style: Style = field(default_factory=Style)
     argument_locations: list[str] = field(default_factory=list)
     """The debug locations of the arguments that the op's header binds."""
-    reducer_types: Types = ()
+    binder_types: Types = ()
     applied: str = ""
     """The op that a reduction applies, if its body is implied."""
     rest: str = ""
@@ -121,7 +121,7 @@ class _Reader:
         return found
 
     def generic(self) -> None:
-        self.expect(rf"{STRING} ?\( ?{_OPERANDS} ?\)")
+        self.expect(rf"{STRING} ?\( ?{OPERANDS} ?\)")
         has_properties = self.text.startswith("<")
         if has_properties:
             self.dictionary(self.group("<")[1:-1].strip())
@@ -152,7 +152,7 @@ class _Reader:
         reading = self.reading
         match name:
             case "operands":
-                self.expect(_OPERANDS)
+                self.expect(OPERANDS)
             case "operand":
                 self.expect(OPERAND_SLOT)
             case "region":
@@ -172,8 +172,6 @@ class _Reader:
             case "operand-type":
                 type, self.text = read_type(self.text)
                 reading.operand_types = (type,)
-            case "map-and-operands":
-                self.map_and_operands()
             case "loop-operands":
                 self.expect(rf"(?:{BINDER_SLOT} ?= ?{OPERAND_SLOT} ?,? ?)*")
             case "inputs-and-inits":
@@ -184,6 +182,8 @@ class _Reader:
                 self.reducer()
             case "algorithm":
                 reading.extra_attributes[name] = f"#stablehlo.dot_algorithm{self.group('<')}"
+            case _ if clause := self.form.clause(name):
+                clause.read(self)
             case _ if group := self.form.group(name):
                 reading.attributes |= group.read_inline(self.expect(group.inline_pattern))
             case _ if name in SHORTHANDS:
@@ -203,21 +203,18 @@ class _Reader:
                 (types, ()) if self.operand_count else ((), types)
             )
 
-    def map_and_operands(self) -> None:
-        map = Map().read(self.expect(f"{ALIAS}|{AFFINE}"), self.affine)
-        dims = self.expect(rf"\( ?{_OPERANDS} ?\)").count(OPERAND_SLOT)
-        symbols = (self.accept(rf"\[ ?{_OPERANDS} ?\]") or "").count(OPERAND_SLOT)
-        if (dims, symbols) != (map.dim_count, map.symbol_count):
-            raise ValueError(self.text)
-        self.reading.attributes["map"] = map
-        self.reading.operand_types, self.reading.result_types = [INDEX] * self.operand_count, [INDEX]
+    def parsed(self, text: str) -> AffineAttribute:
+        try:
+            return parse_affine(text)
+        except Error:
+            raise ValueError(text) from None
 
     def reducer(self) -> None:
         types: list[Type] = []
         while self.text.startswith("("):
             types += self.decorated_types(self.group("("), "arg_attrs")
         self.expect(re.escape(REGION_SLOT))
-        self.reading.reducer_types = types
+        self.reading.binder_types = types
 
     def dictionary(self, text: str) -> None:
         for name, value in read_dictionary(text).items():

@@ -99,15 +99,21 @@ def evaluate(expr: AffineExpr, dims: Sequence[Any], symbols: Sequence[Any] = ())
             return _MEANINGS[name](evaluate(left, dims, symbols), evaluate(right, dims, symbols))
 
 
-def substitute(expr: AffineExpr, dims: Sequence[AffineExpr] | Mapping[int, AffineExpr]) -> AffineExpr:
-    """`expr` with dimension `i` replaced by `dims[i]`."""
+def substitute(
+    expr: AffineExpr,
+    dims: Sequence[AffineExpr] | Mapping[int, AffineExpr],
+    symbols: Sequence[AffineExpr] = (),
+) -> AffineExpr:
+    """`expr` with dimension `i` replaced by `dims[i]`, and likewise for the symbols if there are any."""
     match expr:
         case Dim(position):
             return dims[position]
+        case Symbol(position) if symbols:
+            return symbols[position]
         case Negation(operand):
-            return Negation(substitute(operand, dims))
+            return Negation(substitute(operand, dims, symbols))
         case Binary(name, left, right):
-            return Binary(name, substitute(left, dims), substitute(right, dims))
+            return Binary(name, substitute(left, dims, symbols), substitute(right, dims, symbols))
     return expr
 
 

@@ -53,7 +53,7 @@ class Operation:
     extra_attributes: Mapping[str, str] = field(default_factory=dict)
     """Attributes of a decoded op that we do not model, as text. An op that has any is never rewritten."""
     written: str | None = None
-    """The op's text from its name on, with slots. None for an op that a rule made."""
+    """The op's text from its name on, with slots. None if a rule made it, empty if it is implied."""
     binders: list[Value] = field(default_factory=list)
     debug_location: str = ""
 

@@ -57,14 +57,14 @@ def _jaxlib_context():
     return context
 
 
-def as_mlir_opt_prints(version, texts):
+def as_mlir_opt_prints(version, texts, *passes):
     """The output for each of `texts`, from one run; empty for those that mlir-opt refuses."""
     program = shutil.which(f"mlir-opt-{version}")
     if program is None:
         pytest.skip(f"mlir-opt-{version} is not installed")
     if not texts:
         return []
-    flags = ["--split-input-file", "--allow-unregistered-dialect", "--mlir-print-local-scope"]
+    flags = ["--split-input-file", "--allow-unregistered-dialect", "--mlir-print-local-scope", *passes]
     joined = f"\n{MARKER}".join(texts)
     output = subprocess.run([program, *flags], input=joined, capture_output=True, text=True, check=False)
     parts = [part.strip() for part in output.stdout.split(MARKER)]

@@ -32,7 +32,7 @@ def test_unknown_ops_keep_their_text():
 
 
 def test_known_ops_among_unknown_ones_are_decoded():
-    assert [op.name for op in read(FOREIGN).body.walk() if op.is_decoded] == ["arith.addf"]
+    assert [op.name for op in read(FOREIGN).body.walk() if op.is_decoded] == ["arith.addf", "cf.br"]
 
 
 def test_line_breaks_are_no_guide():

@@ -14,7 +14,7 @@ from eqsat_opt.backend.interpreter.conversion import as_signed, convert
 from eqsat_opt.backend.interpreter.hlo_elementwise import FUNCTIONS
 from eqsat_opt.backend.interpreter.layout import aligned, broadcast_in_dim, others
 from eqsat_opt.backend.interpreter.reductions import folded, stacked
-from eqsat_opt.backend.interpreter.site import Meaning, Site, named
+from eqsat_opt.backend.interpreter.site import Meaning, Site, Unsupported, named
 from eqsat_opt.backend.interpreter.tensor import checked
 from eqsat_opt.backend.loops import loop_extents
 from eqsat_opt.ir.affine import AffineMap, Dim, evaluate
@@ -128,6 +128,8 @@ def _cast(x: Array, like: Array) -> Array:
 
 
 def _matmul(site: Site, lhs: Array, rhs: Array, init: Array) -> Any:
+    if site["indexing_maps"]:
+        raise Unsupported("its indexing maps are not understood")
     return FUNCTIONS["add"](init, matmul(site, _cast(lhs, init), _cast(rhs, init)))
 
 
