@@ -132,7 +132,7 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
             sharding = settings.sharding
             is_sharded = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
             if is_sharded and settings.emit == "mlir":
-                engine.offers, engine.saturated = {}, Saturated()
+                engine.saturated = Saturated()
             invalid = engine.optimize(modules)
             if engine.saturated:
                 valid = [module for module in modules if module not in invalid]

@@ -11,7 +11,6 @@ from eqsat_opt.egraph.folding import Evaluator, Folder
 from eqsat_opt.egraph.inlining import inline_calls
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
-from eqsat_opt.egraph.offers import Offers, find_offers
 from eqsat_opt.egraph.pooling import pool_constants
 from eqsat_opt.egraph.pricing import CostModel, PricedOptions, forbidden_warnings
 from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
@@ -44,8 +43,6 @@ class Engine:
     evaluate: Evaluator | None = None
     reports_formulas: bool = False
     """Whether to state costs with dynamic extents as formulas, for which sympy must be imported."""
-    offers: Offers | None = None
-    """If given, it collects other forms of the result's values."""
     saturated: Saturated | None = None
     """If given, it keeps what is needed to go on in the same e-graph."""
     cost_model: CostModel | None = None
@@ -154,8 +151,6 @@ class Engine:
             if is_cheaper:
                 scope.block.operations = operations
                 (scope.region if scope.escaping else Region([scope.block])).replace_uses(replacements)
-                if self.offers is not None:
-                    self.offers |= find_offers(options, choice, values, operations)
 
 
 def _pin_unconfirmed(

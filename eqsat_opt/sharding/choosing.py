@@ -3,14 +3,12 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from eqsat_opt.ir.location import Error, Location
 from eqsat_opt.sharding import ilp
-from eqsat_opt.sharding.forms import first_forms, promising_forms
 from eqsat_opt.sharding.greedy import greedy_choice
 from eqsat_opt.sharding.grouping import grouped, ungrouped
-from eqsat_opt.sharding.plan import EITHER
 from eqsat_opt.sharding.problem import Choice, Problem
 from eqsat_opt.sharding.settings import Extract
 from eqsat_opt.sharding.shardings import Unsupported
@@ -34,37 +32,9 @@ class Outcome:
     decisions: int
     gap: float | None = None
     """The share of the cost by which a choice in the last ILP's model may be cheaper."""
-    is_cut_short: bool = False
 
 
-def choose(tasks: Problem, extract: Extract, memory: float, seconds: float, where: Location) -> Outcome:
-    deadline = time.monotonic() + seconds
-    if all(task.kind != EITHER for task in tasks.tasks):
-        best = _for_one_form(tasks, extract, memory, deadline, where)
-    else:
-        best = _for_one_form(narrowed(tasks, first_forms(tasks)), extract, memory, deadline, where)
-        best.choice = ungrouped(best.choice)
-        best = best if extract == "greedy" else _with_other_forms(tasks, best, memory, deadline)
-    best.is_cut_short = extract != "greedy" and time.monotonic() >= deadline
-    return best
-
-
-def _with_other_forms(tasks: Problem, known: Outcome, memory: float, deadline: float) -> Outcome:
-    """A small problem is solved anew. In a large one, only the tasks near the forms may change."""
-    problem = narrowed(tasks, promising_forms(tasks, known.choice))
-    if all(len(task.costs) == 1 for task in problem.tasks):
-        return known
-    problem = grouped(tasks if len(tasks.tasks) <= _FEW_TASKS else problem)
-    found = ilp.cheapest(problem, known.cost, math.inf, deadline).choice
-    if found is None or problem.cost(found) >= known.cost or problem.peak_memory(found) > memory:
-        return known
-    choice = ungrouped(found) if len(tasks.tasks) <= _FEW_TASKS else ungrouped(ungrouped(found))
-    return replace(known, choice=choice, cost=problem.cost(found), peak_memory=problem.peak_memory(found))
-
-
-def _for_one_form(
-    tasks: Problem, extract: Extract, memory: float, deadline: float, where: Location
-) -> Outcome:
+def choose(tasks: Problem, extract: Extract, memory: float, deadline: float, where: Location) -> Outcome:
     """The greedy choice knows nothing of memory, so a cap that it breaks calls for the ILP in any case."""
     problem = grouped(tasks)
     best = _outcome(problem, greedy_choice(problem), "greedy", len(problem.tasks))

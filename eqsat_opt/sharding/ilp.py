@@ -18,7 +18,7 @@ from eqsat_opt.sharding.routes import Floats, Indices
 from eqsat_opt.sharding.ties import Link, Links, tied_to_fit
 
 _FEW_FLOWS = 20_000
-_MOST_FLOWS = 36_000
+MOST_FLOWS = 36_000
 """Beyond this many variables, repeated tasks share their decisions."""
 _FEW_VARIABLES = 5_000
 _ACCEPTED_GAP = 0.002
@@ -47,23 +47,27 @@ def cheapest(
 
     The model may be `effort` times as large as usual.
     """
-    model = _Model(problem, known_cost if math.isinf(memory) else math.inf, effort * _MOST_FLOWS)
+    model = Model(problem, known_cost if math.isinf(memory) else math.inf, effort * MOST_FLOWS)
     model.add_flows(lambda link, tensor: True)
     if math.isfinite(memory):
         model.add_memory(memory, memory)
-    return model.solve(_TYPICAL / known_cost if 0 < known_cost < math.inf else 1.0, deadline)
+    return model.solve(scale_for(known_cost), deadline)
+
+
+def scale_for(known_cost: float) -> float:
+    return _TYPICAL / known_cost if 0 < known_cost < math.inf else 1.0
 
 
 def smallest(problem: Problem, known_memory: float, deadline: float) -> Solution:
     """The choice with the least peak memory."""
-    model = _Model(problem, math.inf, _MOST_FLOWS)
+    model = Model(problem, math.inf, MOST_FLOWS)
     model.add_flows(_may_fail)
     model.costs = [np.zeros_like(costs) for costs in model.costs]
     model.add_memory(known_memory, None)
     return model.solve(1.0, deadline)
 
 
-class _Model:
+class Model:
     def __init__(self, problem: Problem, ceiling: float, most_flows: int) -> None:
         """No strategy or step that costs more than `ceiling` can be part of the cheapest choice."""
         self.problem = problem
@@ -119,8 +123,8 @@ class _Model:
 
     def solve(self, scale: float, deadline: float) -> Solution:
         """The relaxation comes first, then the strategies that it uses, and only then all of them."""
-        solver = self._solver(scale)
-        values, cost = _run(solver, deadline)
+        solver = self.solver(scale)
+        values, cost = run(solver, deadline)
         if values is None:
             is_infeasible = solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible
             return Solution(None, math.inf if is_infeasible else 0.0, len(self.picks))
@@ -131,21 +135,22 @@ class _Model:
             solver.changeColsIntegrality(len(picks), picks, np.ones(len(picks), np.uint8))
             uppers = np.concatenate(self.uppers)[picks]
             solver.changeColsBounds(len(picks), picks, 0 * uppers, uppers * (values[picks] > 1e-6))
-            values, cost = _run(solver, deadline)
+            values, cost = run(solver, deadline)
             if cost > bound * (1 + gap) + 1e-9:
                 solver.changeColsBounds(len(picks), picks, 0 * uppers, uppers)
                 if values is not None:
                     solver.setSolution(len(values), np.arange(len(values), dtype=np.int32), values)
-                better, least = _run(solver, deadline)
+                better, least = run(solver, deadline)
                 values = better if least < cost else values
                 is_infeasible = solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible
                 bound = math.inf if is_infeasible else max(bound, solver.getInfo().mip_dual_bound)
         if values is None:
             return Solution(None, bound / scale, len(self.picks))
+        return Solution(self.choice(values), bound / scale, len(self.picks))
+
+    def choice(self, values: Floats) -> Choice:
         numbers = {task: int(np.argmax(values[columns])) for task, columns in self.picks.items()}
-        return Solution(
-            {task: numbers[first] for task, first in self.tied.items()}, bound / scale, len(self.picks)
-        )
+        return {task: numbers[first] for task, first in self.tied.items()}
 
     def _add_link(self, link: Link, tensors: list[Tensor]) -> None:
         producer, slot, users = link
@@ -185,7 +190,7 @@ class _Model:
         row, column, coefficient = np.broadcast_arrays(rows, columns, coefficients)
         self.entries.append((row, column, coefficient))
 
-    def _solver(self, scale: float) -> Any:
+    def solver(self, scale: float) -> Any:
         rows, columns, coefficients = (np.concatenate(part) for part in zip(*self.entries, strict=True))
         cells, positions = np.unique(columns * self.row_count + rows, return_inverse=True)
         sums = np.bincount(positions, coefficients)
@@ -206,7 +211,7 @@ class _Model:
         return solver
 
 
-def _run(solver: Any, deadline: float) -> tuple[Floats | None, float]:
+def run(solver: Any, deadline: float) -> tuple[Floats | None, float]:
     solver.setOptionValue("time_limit", max(0.0, deadline - time.monotonic()))
     solver.run()
     info = solver.getInfo()

@@ -1,28 +1,33 @@
 """Finds the functions that have annotations, plans each, and writes the plan into it."""
 
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from itertools import pairwise
 
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.limits import StopReason
-from eqsat_opt.egraph.strategies import Deriver, Request, has_sharding_rules
+from eqsat_opt.egraph.rules.strategy_rules import has_sharding_rules
+from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Overrun
 from eqsat_opt.ir.location import Error, diagnostic
 from eqsat_opt.ir.operations import Block, Module, Operation
 from eqsat_opt.ir.syntax import SYMBOL
 from eqsat_opt.sharding import mesh as mesh_dialect
 from eqsat_opt.sharding import sdy
-from eqsat_opt.sharding.alternatives import with_alternatives
 from eqsat_opt.sharding.annotations import Annotations, Symbols, dividing, type_results
+from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.choosing import Outcome, choose
+from eqsat_opt.sharding.deriver import Deriver
+from eqsat_opt.sharding.forms import FormSearch
 from eqsat_opt.sharding.machine import Machine, bytes_sent, place_of
 from eqsat_opt.sharding.partition import partition
-from eqsat_opt.sharding.plan import CALL, Plan, inputs_of, is_entered, planned_ops
+from eqsat_opt.sharding.plan import CALL, Plan, planned_ops
+from eqsat_opt.sharding.questions import Questions
 from eqsat_opt.sharding.report import Collective, PlanReport
 from eqsat_opt.sharding.settings import ShardingSettings
-from eqsat_opt.sharding.shardings import Axes, Unsupported, is_shardable
-from eqsat_opt.sharding.tasks import Tasks
+from eqsat_opt.sharding.shardings import Axes, Unsupported
+from eqsat_opt.sharding.tasks import Tables, Tasks
 from eqsat_opt.statistics import timed
 
 _MOST_AXES = 3
@@ -35,10 +40,10 @@ class Planner:
 
     def __init__(self, engine: Engine, settings: ShardingSettings, print_generic: bool) -> None:
         self.program, self.limits, self.statistics = engine.program, engine.limits, engine.statistics
-        self.offers = engine.offers or {}
+        self.saturated = engine.saturated or Saturated()
         self.settings = settings
         self.print_generic = print_generic
-        self.deriver = Deriver(engine.supervisor, engine.program, engine.limits)
+        self.deriver = Deriver(engine, self.saturated)
         self.machine = Machine.read(self.settings.machine) if self.settings.machine else Machine()
 
     def shard(self, module: Module) -> None:
@@ -55,8 +60,7 @@ class Planner:
             if plan := self._read(functions, symbols):
                 if is_called and self.settings.partition:
                     raise Unsupported("it is called from outside the plan", functions[0].location)
-                with with_alternatives(plan, self.offers):
-                    self._plan(plan)
+                plan = self._plan(plan)
                 with timed(self.statistics, "shard"):
                     self._write(plan)
         except Unsupported as unsupported:
@@ -79,7 +83,7 @@ class Planner:
         if not stated or not (stated[0].mesh.dialect == "sdy" or self.settings.is_demanded):
             return None
         mesh = stated[0].mesh
-        if not has_sharding_rules(self.program):
+        if not has_sharding_rules(self.program.vocabulary):
             if self.settings.is_demanded:
                 raise Error("the rule files do not include sharding.egg", functions[0].location)
             return None
@@ -99,28 +103,35 @@ class Planner:
                     raise Error(f"no mesh has an axis '{name}'", place_of(self.machine.source, name))
         return Plan(mesh, functions, annotations)
 
-    def _plan(self, plan: Plan) -> None:
+    def _plan(self, plan: Plan) -> Plan:
+        """The plan that comes back may have other ops."""
         statistics, entry = self.statistics, plan.functions[0]
-        abilities = self._abilities(plan)
-        with timed(statistics, "strategies"):
+        axes = _usable_axes(plan)
+        questions = Questions(self.program, self.saturated, plan, axes, self._abilities(plan))
+        tables = Tables(Catalogue(axes), plan.mesh, self.machine)
+
+        def make_tasks() -> Tasks:
             try:
-                catalogue = self.deriver.derive(_request(plan, abilities))
+                self.deriver.derive(questions, tables.catalogue)
             except Overrun as overrun:
-                raise Unsupported(
-                    f"deriving its strategies reached the {overrun.reason}", entry.location
-                ) from None
-        for name in statistics.matches.keys() & catalogue.matches.keys():
-            statistics.matches[name] += catalogue.matches[name]
+                reason = f"deriving its strategies reached the {overrun.reason}"
+                raise Unsupported(reason, entry.location) from None
+            return Tasks(Plan(plan.mesh, plan.functions, plan.annotations), tables)
+
+        with timed(statistics, "strategies"):
+            tasks = make_tasks()
+        extract, deadline = self.settings.extract, time.monotonic() + _ILP_SHARE * self.limits.time_limit
         with timed(statistics, "plan"):
-            tasks = Tasks(plan, catalogue, self.machine)
-            seconds = _ILP_SHARE * self.limits.time_limit
-            outcome = choose(
-                tasks.problem, self.settings.extract, self.machine.memory, seconds, entry.location
-            )
-            tasks.fill_plan(outcome.choice)
-        if outcome.is_cut_short:
-            statistics.stop_reason = str(StopReason.TIME_LIMIT)
-        statistics.plans.append(self._report(plan, tasks, outcome))
+            outcome = choose(tasks.problem, extract, self.machine.memory, deadline, entry.location)
+        if extract != "greedy":
+            with timed(statistics, "forms"):
+                search = FormSearch(self.saturated, make_tasks, is_thorough=extract == "ilp")
+                tasks, outcome = search.improved(tasks, outcome, deadline)
+            if time.monotonic() >= deadline:
+                statistics.stop_reason = str(StopReason.TIME_LIMIT)
+        tasks.fill_plan(outcome.choice)
+        statistics.plans.append(self._report(tasks.plan, tasks, outcome))
+        return tasks.plan
 
     def _abilities(self, plan: Plan) -> list[str]:
         dialect, partitions = plan.mesh.dialect, self.settings.partition
@@ -163,9 +174,7 @@ class Planner:
                 Collective(kind, names, str(value.type), str(where), round(size), round(runs))
             )
         report.bytes = sum(item.bytes * item.times for item in report.collectives)
-        report.replicated = [
-            f"{op.name} at {op.location}" for op in plan.without_rules if op not in plan.skipped
-        ]
+        report.replicated = [f"{op.name} at {op.location}" for op in plan.without_rules]
         return report
 
 
@@ -215,24 +224,6 @@ def _mentioned(op: Operation) -> set[str]:
     if op.name == CALL and op.is_decoded:
         return {op.attributes["callee"]}
     return {name[1:].strip('"') for name in re.findall(SYMBOL, op.written or "")}
-
-
-def _request(plan: Plan, abilities: Sequence[str]) -> Request:
-    ops = [op for function in plan.functions for op in planned_ops(function)]
-    values = [value for op in ops for value in (*inputs_of(op), *op.results)]
-    values += [value for function in plan.functions for value in function.body.arguments]
-    return Request(
-        plan.mesh,
-        _usable_axes(plan),
-        [(value.type.shape, annotation) for value, annotation in plan.annotations],
-        dict.fromkeys(value.type.shape for value in values if is_shardable(value.type)),
-        [
-            op
-            for op in ops
-            if op.results and op.operands and not is_entered(op) and op not in plan.annotations.pins
-        ],
-        abilities,
-    )
 
 
 def _usable_axes(plan: Plan) -> list[Axes]:

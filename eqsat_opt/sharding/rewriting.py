@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from eqsat_opt.egraph.dead_code import remove_dead
 from eqsat_opt.ir.operations import Block, Operation, Value
-from eqsat_opt.sharding.plan import EITHER, Plan, inputs_of, is_entered, planned_ops
+from eqsat_opt.sharding.plan import Plan, blocks_of, inputs_of, is_entered, planned_ops
 from eqsat_opt.sharding.shardings import Sharding, Step
 
 
@@ -55,26 +55,21 @@ class Rewriter(ABC):
         outer, self.operations = self.operations, []
         self._define(list(block.arguments), block.arguments)
         for op in block.operations:
-            if op not in self.plan.skipped:
-                self._op(op)
+            self._op(op)
         block.operations, self.operations = self.operations, outer
 
     def _op(self, op: Operation) -> None:
         self.location = op.location
         inputs = inputs_of(op)
         new = [self.input(op, index, value) for index, value in enumerate(inputs)]
-        if op.name == EITHER:
-            chosen = next(value for index, value in enumerate(new) if (op, index) in self.plan.needed)
-            self.versions[op.results[0]] = {self.plan.defined[op.results[0]]: chosen}
-            return
         count = len(op.operands)
         op.operands = new[:count]
         if is_entered(op):
             self._hoist(op)
-        for region in op.regions:
-            if is_entered(op):
-                self.block(region.blocks[0])
-            else:
+            for block in blocks_of(op):
+                self.block(block)
+        else:
+            for region in op.regions:
                 region.replace_uses(dict(zip(inputs[count:], new[count:], strict=True)))
         self.location = op.location
         self._define(list(op.results), self.operation(op))

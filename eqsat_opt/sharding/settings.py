@@ -21,8 +21,3 @@ class ShardingSettings:
     @property
     def is_demanded(self) -> bool:
         return self.propagate or self.partition
-
-
-def mentions_mesh(text: str) -> bool:
-    marks = ("sdy.mesh", "sdy.sharding", "mesh.mesh", "mesh.shard", "shard.grid", "shard.shard")
-    return any(mark in text for mark in marks)

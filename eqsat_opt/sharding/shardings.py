@@ -11,6 +11,8 @@ from eqsat_opt.ir.types import DYNAMIC, Type
 ASSUMED_AXIS_SIZE = 2
 """What a plan takes a dynamic size to be."""
 
+type Shape = tuple[int, ...]
+
 type Axes = tuple[int, ...]
 """Positions among a mesh's axes, major first."""
 

@@ -199,7 +199,7 @@ def test_shortlists_and_shared_decisions_stay_near_the_optimum(monkeypatch):
     text = layers(24)
     greedy, whole = (plan_of(text, ALONE, extract=extract) for extract in ("greedy", "ilp"))
     monkeypatch.setattr(ilp, "_FEW_FLOWS", 0)
-    monkeypatch.setattr(ilp, "_MOST_FLOWS", 2000)
+    monkeypatch.setattr(ilp, "MOST_FLOWS", 2000)
     monkeypatch.setattr(choosing, "_MOST_LINKS", 30)
     short = plan_of(text, ALONE)
     assert [plan.extraction for plan in (greedy, whole, short)] == ["greedy", "ilp", "ilp on a shortlist"]
