@@ -87,7 +87,7 @@ def optimize(
     paths = [rules] if isinstance(rules, str | PathLike) else rules
     limits = Limits(iterations, node_limit, time_limit, memory_limit)
     result, errors = process(
-        Source.of(filename, text),
+        Source.of(filename, text).abridged(),
         Settings(
             paths,
             emit,

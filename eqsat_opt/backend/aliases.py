@@ -4,6 +4,7 @@ import re
 
 from eqsat_opt.ir.affine import AffineMap
 from eqsat_opt.ir.operations import Module
+from eqsat_opt.ir.payloads import restored
 from eqsat_opt.ir.syntax import AFFINE, ALIAS, STRING, group_end, split_list
 
 _MEMREF = re.compile(rf"{STRING}|(?:(?<![\w$.!#%@])|(?<=[\d?*]x))(memref ?)<", re.ASCII)
@@ -23,7 +24,8 @@ def with_aliases(module: Module, body: str) -> str:
         *((name, kept[name]) for name in module.aliases if name in kept),
     ]
     header = "".join(f"{name} = {text}\n" for name, text in definitions)
-    return header + body + "".join(f"\n{section}\n" for section in module.metadata)
+    sections = (part for section in module.metadata for part in ("\n", section, "\n"))
+    return "".join([restored(header + body, module.source.payloads), *sections])
 
 
 class _Aliases:
@@ -35,6 +37,8 @@ class _Aliases:
         self.unvisited: list[str] = []
 
     def rewrite(self, text: str) -> str:
+        if not any(mark in text for mark in ("#", "!", "affine_", "memref")):
+            return text
         return _REFERENCE.sub(self._reference, self._with_plain_memrefs(text) if "memref" in text else text)
 
     def _reference(self, match: re.Match[str]) -> str:

@@ -24,6 +24,8 @@ from eqsat_opt.ir.operations import (
     Value,
 )
 
+_UNKNOWN_FORM = Form(None, None)
+
 
 class OpText(NamedTuple):
     """Text with slots, and what fills them."""
@@ -37,7 +39,7 @@ class OpText(NamedTuple):
 
 
 def op_text(op: Operation, generic: bool) -> OpText:
-    form = FORMS.get(op.name, Form(None, None))
+    form = FORMS.get(op.name, _UNKNOWN_FORM)
     if op.written is not None and not (generic and _can_become_generic(op, form)):
         name = op.written.partition(" ")[0]
         # A generic function gives its body no default dialect.

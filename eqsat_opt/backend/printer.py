@@ -94,6 +94,16 @@ class _Printer:
 
     def _operation(self, op: Operation, indent: str) -> str:
         text = op_text(op, self.generic)
+        line = self._with_regions(text, indent) if text.regions or text.binders else self._plain(text)
+        return self._results(op) + (f"{line} {op.debug_location}" if op.debug_location else line)
+
+    def _plain(self, text: OpText) -> str:
+        first, *pieces = text.template.split(OPERAND_SLOT)
+        return first + "".join(
+            [self._use(value) + piece for value, piece in zip(text.operands, pieces, strict=True)]
+        )
+
+    def _with_regions(self, text: OpText, indent: str) -> str:
         bound = self._name(text.binders)
         self.names |= {twin: self.names[binder] for twin, binder in text.twins.items()}
         fillers = {
@@ -103,13 +113,15 @@ class _Printer:
         }
         line = _SLOT.sub(lambda slot: next(fillers[slot[0]]), text.template)
         self._forget([*bound, *text.twins])
-        return self._results(op) + (f"{line} {op.debug_location}" if op.debug_location else line)
+        return line
 
     def _region(self, region: Region, indent: str, text: OpText) -> str:
         lines = self.region_lines(region, indent + _INDENT, labels_entry=not text.binders)
         return "\n".join(["{", *lines, indent + "}"])
 
     def _results(self, op: Operation) -> str:
+        if len(op.results) == 1:
+            return f"%{self.names[op.results[0]]} = "
         packs = [(name, len(list(values))) for name, values in groupby(op.results, self.names.get)]
         declared = ", ".join(f"%{name}:{count}" if count > 1 else f"%{name}" for name, count in packs)
         return f"{declared} = " if declared else ""

@@ -16,6 +16,8 @@ from eqsat_opt.egraph.terms import ClassId, Node
 
 type Choice = dict[ClassId, Option]
 
+_MOST_CLASSES_POLISHED_TWICE = 5000
+
 
 @dataclass
 class Problem:
@@ -54,7 +56,10 @@ def extract(problem: Problem, deadline: float) -> Choice | None:
         }
         given = _settle(problem, {owner: _as_given(problem, owner, options[owner]) for owner in settled})
         starts = [given, settled] if len(given) == len(settled) and given != settled else [settled]
-        starts += [polished(options, start, problem.roots, deadline) for start in starts]
+        promising = starts
+        if len(settled) > _MOST_CLASSES_POLISHED_TWICE:
+            promising = [min(starts, key=lambda start: _cost(_in_use(start, problem.roots)))]
+        starts += [polished(options, start, problem.roots, deadline) for start in promising]
     choices = [_in_use(choice, problem.roots) for choice in starts]
     return min((choice for choice in choices if _is_in_time(problem, choice)), key=_cost, default=None)
 
@@ -121,12 +126,13 @@ def children_first(
         done.add(root)
         stack = [(root, iter(choice[root].children))]
         while stack:
-            child = next((child for child in stack[-1][1] if child not in done), None)
-            if child is None:
-                yield stack.pop()[0]
+            for child in stack[-1][1]:
+                if child not in done:
+                    done.add(child)
+                    stack.append((child, iter(choice[child].children)))
+                    break
             else:
-                done.add(child)
-                stack.append((child, iter(choice[child].children)))
+                yield stack.pop()[0]
 
 
 def _in_use(choice: Choice, roots: Iterable[ClassId]) -> Choice:

@@ -31,6 +31,7 @@ class Options(dict[ClassId, list[Option]]):
         self.snapshot = snapshot
         self.calls = calls
         self.types = snapshot.types
+        self.kinds: dict[tuple[Any, ...], Option] = {}
 
     def __missing__(self, owner: ClassId) -> list[Option]:
         options = (self._option(owner, node) for node in self.snapshot.classes.get(owner, ()))
@@ -62,11 +63,33 @@ class Options(dict[ClassId, list[Option]]):
             case generics.NAME:
                 cost = self._generic_cost(*args)
                 return None if cost is None else Option(node, children, cost)
+        if children != tuple([arg for arg in args if isinstance(arg, ClassId)]) or len(results) > 1:
+            return self._call_option(node, children, results)
+        # A model has few kinds of op, and many of each.
+        kind = (
+            node.name,
+            results[0],
+            *[self.types.get(arg) if isinstance(arg, ClassId) else arg for arg in args],
+        )
+        known = self.kinds.get(kind)
+        if known and known.call:
+            return Option(node, children, known.cost, Call(known.call.name, children, *known.call[2:]))
+        option = self._call_option(node, children, results)
+        if option and option.call and option.call.operands == children:
+            self.kinds[kind] = option
+        return option
+
+    def _call_option(self, node: Node, children: tuple[ClassId, ...], results: list[Type]) -> Option | None:
+        args = node.args
         call = self.calls.call(node)
         if call is None or not all(operand in self.types for operand in call.operands):
             return None
         if node.name == "Constant":
-            return Option(node, (), costs.constant_cost(results[0], args[1].name == "Splat"), call)
+            kind, parts = args[1]
+            cost = costs.constant_cost(results[0], kind == "Splat")
+            # On a tie, weights stay as they were written.
+            is_reordered = cost > 1 and kind == "Dense" and list(parts[1]) != sorted(parts[1])
+            return Option(node, (), cost + is_reordered, call)
         cost = costs.call_cost(
             call.name, call.attributes, [self.types[item] for item in call.operands], results
         )

@@ -8,6 +8,7 @@ from typing import Any
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.egraph.bodies import constant_of
 from eqsat_opt.egraph.costs import FREE, body_flops, call_cost, constant_cost, generic_cost
+from eqsat_opt.ir.location import Source
 from eqsat_opt.ir.operations import Module, Operation, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
 
@@ -20,6 +21,8 @@ class Prices:
     """It has every op with a constructor."""
     stated: dict[Operation, int] = field(default_factory=dict)
     forbidden: set[Operation] = field(default_factory=set)
+    by_text: dict[tuple[str, Source], int] = field(default_factory=dict)
+    """An op's text settles its built-in cost, and a model has few texts."""
 
     def weight(self, ops: set[Operation]) -> tuple[int, int]:
         """Fewer forbidden ops are better at any cost."""
@@ -34,6 +37,15 @@ def operations_cost(ops: Iterable[Operation], prices: Prices, extent: Any = DYNA
 def _operation_cost(op: Operation, prices: Prices, extent: Any) -> int:
     if op in prices.stated:
         return prices.stated[op]
+    if not op.written or op.regions or not op.is_decoded or extent is not DYNAMIC:
+        return _built_in_cost(op, prices, extent)
+    key = op.written, op.location.source
+    if key not in prices.by_text:
+        prices.by_text[key] = _built_in_cost(op, prices, extent)
+    return prices.by_text[key]
+
+
+def _built_in_cost(op: Operation, prices: Prices, extent: Any) -> int:
     if op.results and (literal := constant_of(op.results[0])):
         return constant_cost(literal.type, literal.splat is not None)
     operands, results = _types(op.operands, extent), _types(op.results, extent)

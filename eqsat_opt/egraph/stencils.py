@@ -1,4 +1,4 @@
-"""An op's text settles its term apart from the operands. A model has few texts, so each is translated once."""
+"""An op's text settles its term but for the operands. A model has few texts: each is translated once."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self

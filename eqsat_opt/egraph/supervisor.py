@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple, Self
 from eqsat_opt.egraph.limits import StopReason
 from eqsat_opt.egraph.terms import Focus, Row
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.025
 
 
 class EgglogError(Exception):

@@ -1,6 +1,6 @@
 """Checks the types of the ops that lowering does not: those that stay pinned, or have a list of results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.dead_code import is_pure
@@ -16,9 +16,7 @@ from eqsat_opt.ir.operations import Module, Operation
 class TypeChecks:
     def __init__(self, calls: Calls, facts: Facts, modules: Sequence[Module]) -> None:
         self.queries = TypeQueries(calls, facts)
-        self.ops = {
-            module: [op for op in module.body.walk() if _needs_check(op, calls)] for module in modules
-        }
+        self.ops = {module: [op for op in _distinct(module) if _needs_check(op, calls)] for module in modules}
         for op in (op for ops in self.ops.values() for op in ops):
             self.queries.ask(op)
 
@@ -31,6 +29,16 @@ class TypeChecks:
                 if op in inferred and (error := shape_error(op, inferred[op])):
                     errors.setdefault(module, error)
         return errors
+
+
+def _distinct(module: Module) -> Iterator[Operation]:
+    """Leaves out the ops that read as an earlier one does."""
+    seen: set[str] = set()
+    for op in module.body.walk():
+        if op.written not in seen:
+            yield op
+            if op.written and not op.regions and op.is_decoded:
+                seen.add(op.written)
 
 
 def _needs_check(op: Operation, calls: Calls) -> bool:

@@ -10,6 +10,7 @@ from eqsat_opt.frontend.op_text import Reading, read_op
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import OPERAND_SLOT, Module, Operation, Region, Value
+from eqsat_opt.ir.payloads import restored
 from eqsat_opt.ir.syntax import ALIAS, STRING
 from eqsat_opt.ir.types import Type
 
@@ -56,7 +57,7 @@ class Decoder:
         key = (op.name, op.written)
         if key not in self.readings:
             try:
-                self.readings[key] = read_op(self._expand(op.written), form, self.module.affine)
+                self.readings[key] = self._read(op.written, form)
             except ValueError:
                 self.readings[key] = None
         reading = self.readings[key]
@@ -77,6 +78,15 @@ class Decoder:
             raise Error(f"this {op.name} has {problem}", op.location)
         elif len(reading.result_types) == len(op.results):
             _adopt(op, form, reading)
+
+    def _read(self, text: str, form: Form) -> Reading:
+        reading = read_op(self._expand(text), form, self.module.affine)
+        for name, value in reading.attributes.items():
+            if isinstance(value, Literal):
+                reading.attributes[name] = Literal(
+                    restored(value.text, self.module.source.payloads), value.type
+                )
+        return reading
 
     def _expand(self, text: str) -> str:
         if not self.expansions:
@@ -144,6 +154,8 @@ def _constant_integers(operands: list[Value]) -> tuple[int, ...] | None:
 
 
 def _state_type(value: Value, type: Type, op: Operation) -> None:
+    if value.type is type:
+        return
     if value.type != type and value.type.is_modelled and type.is_modelled:
         raise Error(
             f"'%{value.name}' has type {value.type}, but this {op.name} gives it type {type}", op.location

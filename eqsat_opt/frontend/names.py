@@ -116,7 +116,7 @@ class NameResolver:
             else:
                 written.append(self._with_slots(piece, raw, op))
         self.scopes.pop()
-        op.written = without_comments("".join(written)).rstrip()
+        op.written = without_comments("".join(written).rstrip()).rstrip()
         return op
 
     def _with_slots(self, piece: Token, raw: RawOperation, op: Operation) -> str:

@@ -1,6 +1,7 @@
 """Reads a file into a module: finds its structure, resolves SSA names, then decodes the modelled ops."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion
 from eqsat_opt.frontend.verifier import verify
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.operations import Module, Region
+from eqsat_opt.ir.payloads import restored
 
 _SPLIT_MARKER = re.compile(r"^[ \t]*// -----[ \t]*(?:\n|\Z)", re.MULTILINE)
 
@@ -25,7 +27,7 @@ def split_cases(source: Source) -> list[Source]:
     cases = []
     line = source.first_line
     for text in _SPLIT_MARKER.split(source.text):
-        cases.append(Source(source.name, text, line))
+        cases.append(replace(source, text=text, first_line=line))
         line += text.count("\n") + 1
     return cases
 
@@ -38,7 +40,7 @@ def parse(source: Source) -> Module:
         module.affine[without_comments(spelling)] = parse_affine(spelling, Location(source, offset))
     for statement in statements:
         if isinstance(statement, Token):
-            module.metadata.append(statement.value)
+            module.metadata.append(restored(statement.value, source.payloads))
         elif not isinstance(statement, RawOperation):
             _define_alias(module, *statement)
     for name, offset in scanner.alias_uses.items():

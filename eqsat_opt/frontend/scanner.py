@@ -39,6 +39,15 @@ _TOP = re.compile(
     re.VERBOSE | re.ASCII,
 )
 
+# Most of an op's text, which holds nothing that could end the op. Passing it in one step is only quicker.
+_ANGLED = r'<[^<>(){}"%/#!]*+(?<![-=])>'
+_FLAT = rf"(?:(?!affine_)\w++|[\s,%:]++|{_ANGLED})*+"
+_PLAIN = re.compile(
+    rf"(?:[\s:,=]++|->|%\w++(?:, %\w++)*+(?= : \D|, [a-z])|\d[\w.]*+|{_ANGLED}|\({_FLAT}\)|\[{_FLAT}\]"
+    rf"|(?!loc\b|affine_|{_UNDOTTED})[A-Za-z_]\w*+(?![$.]))*+",
+    re.ASCII,
+)
+
 _NEXT = re.compile(_GAP)
 _EQUALS = re.compile(rf"{_GAP}=")
 _OP_AFTER_RESULTS = re.compile(
@@ -93,6 +102,8 @@ class Scanner:
     def tokens(self) -> Iterator[Token]:
         while True:
             frame = self.frames[-1]
+            if frame.statement_end == self.position and (plain := _PLAIN.match(self.text, self.position)):
+                self.position = plain.end()
             match = (_NESTED if frame.brackets else _TOP).search(self.text, self.position)
             if match is None:
                 break

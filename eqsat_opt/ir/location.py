@@ -1,9 +1,13 @@
 """Places in input files, and the error that points at one."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
+
+from eqsat_opt.ir.payloads import abridged
 
 _QUOTED_WIDTH = 200
 
@@ -34,6 +38,12 @@ class Source:
     name: str
     text: str
     first_line: int = 1
+    payloads: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The large constants that have stand-ins in `text`."""
+
+    def abridged(self) -> "Source":
+        text, payloads = abridged(self.text)
+        return replace(self, text=text, payloads=payloads)
 
     @staticmethod
     def of(name: str, content: str | bytes) -> "Source":
@@ -70,6 +80,7 @@ class Location(NamedTuple):
         """The source line with a caret under this place. A very long line is cut around it."""
         before = min(self.column - 1, _QUOTED_WIDTH)
         line = self.source.text[self.offset - before : self.offset + _QUOTED_WIDTH].partition("\n")[0]
+        line = re.sub(r"\0\d*", lambda stand_in: "." * len(stand_in[0]), line)
         indent = "".join("\t" if character == "\t" else " " for character in line[:before])
         return f"{line}\n{indent}^"
 

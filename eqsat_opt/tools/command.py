@@ -46,7 +46,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def read_input(path: str) -> Source:
-    return Source.of("<stdin>", sys.stdin.buffer.read()) if path == "-" else Source.read(path)
+    return (Source.of("<stdin>", sys.stdin.buffer.read()) if path == "-" else Source.read(path)).abridged()
 
 
 def write_output(path: str | None, content: bytes) -> None:
