@@ -6,6 +6,7 @@ import numpy as np
 
 from eqsat_opt.backend.arrays import Array, array_of, dtype_of, fits, type_of
 from eqsat_opt.dialects.functions import FUNCTIONS
+from eqsat_opt.dialects.tensor import as_tensor
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation, Region
 from eqsat_opt.ir.types import Type
@@ -112,7 +113,8 @@ def initial_value(module: Module, variable: Operation) -> Array:
 
 
 def input_types(module: Module, function: Operation) -> list[Type]:
-    return [*function.attributes["function_type"][0], *map(global_type, input_globals(module, function))]
+    arguments = map(as_tensor, function.attributes["function_type"][0])
+    return [*arguments, *map(global_type, input_globals(module, function))]
 
 
 def complete_inputs(module: Module, function: Operation, inputs: Sequence[Array]) -> list[Array]:

@@ -16,20 +16,25 @@ from eqsat_opt.backend.interpreter.conversion import doubled, widened
 from eqsat_opt.backend.interpreter.machine import Machine, Settings
 from eqsat_opt.backend.interpreter.site import Unsupported
 from eqsat_opt.backend.samples import Draw, sample
+from eqsat_opt.dialects.nests import NESTS
+from eqsat_opt.dialects.tensor import as_tensor, is_memref
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
 
-_SETTINGS = Settings(filler=1, wide_sums=True, iteration_limit=10_000)
+_SETTINGS = Settings(filler=1, wide_sums=True, iteration_limit=20_000)
 # Every `?` gets the same extent, since nothing says which of them must agree.
 _DYNAMIC_EXTENT = 3
 # Trials are counted, not timed, so that the verdict is the same on any machine. Work is in elements.
 _WORK_PER_FUNCTION, _WORK_PER_OP, _MAX_WORK_PER_TRIAL = 2e7, 5e3, 2e10
 _MAX_TRIALS = 200
+# No trial starts once the loops have repeated this often, apart from one with each kind of input.
+_ITERATIONS_PER_FUNCTION = 10_000
 
 _PRODUCTS = """batch_norm_grad batch_norm_training cholesky convolution dot dot_general dynamic_conv einsum
     fft matmul ragged_dot triangular_solve unary_einsum"""
 _REDUCTIONS = "generic reduce reduce_window scatter select_and_scatter"
+_UNINITIALIZED = ("tensor.empty", "memref.alloc", "memref.alloca")
 _ROUNDING = ("add", "addf", "multiply", "mulf")
 
 
@@ -77,6 +82,7 @@ class _Comparison:
         self.before, self.old, self.after, self.new = before, old, after, new
         self.ops = list(entry.reached_ops(before, old))
         self.freedoms = _freedoms(before, old, tolerant)
+        self.iterations = 0
         self.variables = entry.input_globals(before, old)
         self.types = entry.input_types(before, old)
         values = [*self.types, *(result.type for op in self.ops for result in op.results)]
@@ -122,11 +128,17 @@ class _Comparison:
         special = Draw.EXTREME if is_exact else Draw.SPECIAL
         draws = [Draw.NORMAL, Draw.TAME, special, Draw.SPECIAL, special]
         generator = np.random.default_rng(0)
-        for draw in itertools.islice(itertools.cycle(draws), count):
+        for number, draw in enumerate(itertools.islice(itertools.cycle(draws), count)):
+            if number >= fewest and self.iterations > _ITERATIONS_PER_FUNCTION:
+                return
             yield draw, [sample(draw, _shape(type), dtype_of(type), generator) for type in types]
 
     def _run_old(self, inputs: Sequence[Array], settings: Settings) -> list[Array]:
-        return Machine(self.before, settings).run(self.old, inputs)
+        machine = Machine(self.before, settings)
+        try:
+            return machine.run(self.old, inputs)
+        finally:
+            self.iterations += machine.iterations
 
     def _run_new(self, inputs: Sequence[Array], settings: Settings) -> list[Array]:
         carried = entry.carried_over(inputs, self.variables, self.after, self.new)
@@ -145,7 +157,11 @@ class _Comparison:
             return "its results have other shapes"
         rerun = cache(lambda **choices: self._run_old(inputs, replace(settings, **choices)))
         # A tuple among the results spreads over several arrays.
-        freedoms = self.freedoms if len(self.freedoms) == len(found) else [max(self.freedoms)] * len(found)
+        freedoms = (
+            self.freedoms
+            if len(self.freedoms) == len(found)
+            else [max(self.freedoms, default=_Freedom.EXACT)] * len(found)
+        )
         for position, (old, new, freedom) in enumerate(zip(expected, found, freedoms, strict=True)):
             if _promises_nothing(freedom, draw) or old.tobytes() == new.tobytes():
                 continue
@@ -154,7 +170,7 @@ class _Comparison:
                 # How far the order of the sums alone moves this result.
                 reordered = rerun(wide_sums=False)[position] if settings.wide_sums else old
                 agrees |= _close(old, new, reordered, freedom)
-            if not agrees.all() and any(op.name == "tensor.empty" for op in self.ops):
+            if not agrees.all() and any(op.name in _UNINITIALIZED for op in self.ops):
                 # Elements that nothing wrote may be anything.
                 agrees |= ~_identical(old, rerun(filler=0)[position])
             if not agrees.all():
@@ -173,7 +189,8 @@ def _shape(type: Type) -> tuple[int, ...]:
 
 
 def _reads_floats(op: Operation) -> bool:
-    return any(has_dtype(value.type) and kind_of(dtype_of(value.type)) in "fc" for value in op.operands)
+    types = (as_tensor(value.type) for value in op.operands)
+    return any(has_dtype(type) and kind_of(dtype_of(type)) in "fc" for type in types)
 
 
 def _own_freedom(op: Operation, tolerant: bool) -> _Freedom:
@@ -186,11 +203,16 @@ def _own_freedom(op: Operation, tolerant: bool) -> _Freedom:
         "iterator_types", ["reduction"]
     )
     rounds = is_reduction and any(inner.name.partition(".")[2] in _ROUNDING for inner in op.walk())
-    return _Freedom.SUM_ORDER if rounds or name in _PRODUCTS.split() else _Freedom.EXACT
+    return _Freedom.SUM_ORDER if rounds or name in _PRODUCTS.split() or op.name in NESTS else _Freedom.EXACT
 
 
 def _freedoms(module: Module, function: Operation, tolerant: bool) -> list[_Freedom]:
-    """For each result, the most freedom of any op that it depends on."""
+    """For each result and each buffer, the most freedom of any op that it may depend on."""
+    ops = list(entry.reached_ops(module, function))
+    if len(function.regions[0].blocks) > 1 or any(
+        is_memref(value.type) for op in ops for value in op.operands
+    ):
+        return [max(_own_freedom(op, tolerant) for op in ops)]
     freedoms: dict[Value, _Freedom] = {}
     for op in function.body.operations:
         inherited = (freedoms.get(value, _Freedom.EXACT) for value in (*op.operands, *op.captures()))

@@ -16,6 +16,11 @@ _HALVES = signature("halves", lambda types, _: ([*types] * 2,) * 2, lambda opera
 _SUM_AND_CARRY = signature(
     "sum-and-carry", lambda types, _: ([types[0]] * 2, types), lambda _, results: listed(results)
 )
+_SCALED = signature(
+    "scaled",
+    lambda types, _: (types[:2], types[2:]),
+    lambda operands, results: f"{listed(operands)} to {results[0]}",
+)
 
 
 def _form(operand_count: int, *attributes: Attribute, types: str = "same-type") -> Form:
@@ -61,6 +66,11 @@ FORMS = {
         _form(1, RESULT_ELEMENT, types="cast-type"),
     ),
     **rows("arith", "extf truncf", _form(1, RESULT_ELEMENT, _FAST_MATH, types="cast-type")),
+    **rows(
+        "arith",
+        "scaling_extf scaling_truncf",
+        Form(" {operands}{attr-dict} : {scaled}", 2, clauses=(_SCALED,)),
+    ),
     "arith.trunci": _form(1, RESULT_ELEMENT, _OVERFLOW, types="cast-type"),
     **rows(
         "math",

@@ -1,5 +1,7 @@
 """Modules, functions, calls and globals: the builtin and func dialects, and IREE's util."""
 
+import re
+
 from eqsat_opt.dialects.attribute_kinds import (
     Definition,
     Elements,
@@ -10,6 +12,20 @@ from eqsat_opt.dialects.attribute_kinds import (
     Visibility,
 )
 from eqsat_opt.dialects.forms import Attribute, Form
+from eqsat_opt.ir.literal import Literal
+from eqsat_opt.ir.types import Type
+
+
+class _InitialValue(Elements):
+    """`#util.byte_pattern<n>` fills each byte with `n`."""
+
+    def read_inline(self, text: str) -> Literal:
+        pattern = re.fullmatch(r"#util\.byte_pattern<(\d{1,3})> ?:(.+)", text)
+        if pattern is None:
+            return super().read_inline(text)
+        element = f"{int(pattern[1]):02X}" * (Type.parse(pattern[2].strip()).element_bits // 8)
+        return super().read_inline(f'dense<"0x{element}"> :{pattern[2]}')
+
 
 _NAME = Attribute("sym_name", Definition())
 _VISIBILITY = Attribute("sym_visibility", Visibility('"{}"'), "")
@@ -46,7 +62,7 @@ FORMS = {
         0,
         _NAME,
         _VISIBILITY,
-        Attribute("initial_value", Elements(), None),
+        Attribute("initial_value", _InitialValue(), None),
         Attribute("type", TypeText(), ""),
     ),
     "util.global.address": _util("[ immutable] {global}{attr-dict} : {result-type}", 0, _GLOBAL),

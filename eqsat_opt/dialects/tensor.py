@@ -10,10 +10,23 @@ from eqsat_opt.dialects.forms import RESULT_SHAPE, Attribute, Form, rows
 from eqsat_opt.dialects.linalg import SEGMENTS
 from eqsat_opt.dialects.signatures import INDEX, Types, element_of
 from eqsat_opt.ir.operations import Operation
+from eqsat_opt.ir.syntax import split_list
 from eqsat_opt.ir.types import DYNAMIC, Type
 
 SLICE = ("static_offsets", "static_sizes", "static_strides")
 PADDING = ("static_low", "static_high")
+
+
+def is_memref(type: Type) -> bool:
+    return type.element.startswith("memref")
+
+
+def as_tensor(type: Type) -> Type:
+    """The type of what a memref holds. Any other type is returned as it is."""
+    if not is_memref(type):
+        return type
+    contents = Type.parse(f"tensor<{split_list(type.element[type.element.find('<') + 1 : -1])[0]}>")
+    return contents if contents.is_modelled else type
 
 
 def _indexed(types: Types, count: int) -> list[Type]:

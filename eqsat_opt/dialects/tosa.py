@@ -66,6 +66,16 @@ FORMS = {
         "conv2d conv3d depthwise_conv2d",
         Form(_SYNTAX, None, (*_lists("pad stride dilation"), *_as_text("acc_type local_bound"))),
     ),
+    "tosa.rescale": Form(
+        _SYNTAX,
+        None,
+        (
+            *_lists("multiplier shift", ()),
+            *(Attribute(name, Integer("i32"), 0) for name in ("input_zp", "output_zp")),
+            *_as_text("double_round input_unsigned output_unsigned per_channel rounding_mode scale32"),
+        ),
+        has_generic_form=False,
+    ),
     "tosa.cond_if": Form(
         " {test}{yielded} {branches}{attr-dict}",
         None,

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.literal import Literal
@@ -17,7 +18,11 @@ class Body(NamedTuple):
 def constant_of(value: Value) -> Literal | None:
     """The literal, if a plain constant op defines `value`."""
     op = value.definer
-    if op is None or op.extra_attributes or not op.name.endswith((".constant", ".const")):
+    if (
+        op is None
+        or op.extra_attributes
+        or not op.name.endswith((".constant", ".const", ".Const", ".pseudo_const"))
+    ):
         return None
     literal = next(iter(op.attributes.values()), None)
     return literal if isinstance(literal, Literal) else None
@@ -78,7 +83,7 @@ def body_facts(term: Term, block: Block) -> Iterator[tuple[Term, object]]:
         block.arguments.index(yielded) if yielded in block.arguments else -1,
     )
     if len(ops) == 1 and _just_applies(ops[0], block):
-        yield Term("applies", (term, ops[0].name)), None
+        yield Term("applies", (term, as_stablehlo(ops[0].name))), None
 
 
 def _just_applies(op: Operation, block: Block) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.ir.operations import Operation, Region, Value
+from eqsat_opt.ir.regions import used_across_blocks
 
 _TERMINATORS = ("linalg.yield", "tensor.yield", "stablehlo.return", "mhlo.return")
 
@@ -26,23 +27,6 @@ def _is_pure_region(region: Region) -> bool:
         return False
     *ops, last = region.blocks[0].operations
     return last.name in _TERMINATORS and last.is_decoded and all(map(is_pure, ops))
-
-
-def used_values(region: Region) -> set[Value]:
-    return {value for op in region.walk() for value in op.operands}
-
-
-def used_across_blocks(region: Region) -> set[Value]:
-    """The results that one block of the region defines and another uses."""
-    if len(region.blocks) < 2:
-        return set()
-    homes = {value: block for block in region.blocks for op in block.operations for value in op.results}
-    return {
-        value
-        for block in region.blocks
-        for value in used_values(Region([block]))
-        if homes.get(value, block) is not block
-    }
 
 
 def remove_dead(region: Region, is_removable: Callable[[Operation], bool]) -> list[Operation]:

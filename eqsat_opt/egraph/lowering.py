@@ -14,7 +14,7 @@ from eqsat_opt.egraph import generics
 from eqsat_opt.egraph.affine import to_term
 from eqsat_opt.egraph.bodies import body_facts, constant_of
 from eqsat_opt.egraph.calls import Calls
-from eqsat_opt.egraph.dead_code import is_pure, remove_dead, used_across_blocks, used_values
+from eqsat_opt.egraph.dead_code import is_pure, remove_dead
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
 from eqsat_opt.egraph.stencils import Stencil
@@ -22,6 +22,7 @@ from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.operations import Block, Module, Operation, Region, Value
+from eqsat_opt.ir.regions import used_across_blocks, used_values
 from eqsat_opt.ir.types import Type
 
 

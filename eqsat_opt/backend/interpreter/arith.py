@@ -12,6 +12,7 @@ from eqsat_opt.backend.interpreter.conversion import (
     as_signed,
     bitcast,
     convert,
+    doubled,
     natively,
     precisely,
     signedly,
@@ -19,6 +20,7 @@ from eqsat_opt.backend.interpreter.conversion import (
     widened,
 )
 from eqsat_opt.backend.interpreter.site import Meaning, Site, constant, named, plain
+from eqsat_opt.ir.location import Error
 
 _RELATIONS: dict[str, Function] = {
     "eq": np.equal,
@@ -56,16 +58,48 @@ def _is_normal(x: Array) -> Any:
     return np.isfinite(size) & (size >= float(float_info(x.dtype).smallest_normal))
 
 
+def _division(name: str, function: Function) -> Meaning:
+    """A scalar division that would trap is an error. In a tensor it gives what StableHLO's does."""
+
+    def meaning(_: Site, x: Array, y: Array) -> Any:
+        if not (x.ndim or y.ndim):
+            lowest = -1 << width_of(x.dtype) - 1
+            if not y or (name.endswith("divsi") and as_signed(x) == lowest and as_signed(y) == -1):
+                raise Error("it divides by zero" if not y else "its quotient overflows")
+        return function(x, y)
+
+    return meaning
+
+
+def _wide_product(read: Function) -> Meaning:
+    def meaning(_: Site, x: Array, y: Array) -> list[Array]:
+        product = read(x).astype(object) * read(y).astype(object)
+        halves = (product, product >> width_of(x.dtype))
+        return [from_bits(np.array(half % 2**64, np.uint64), x.dtype) for half in halves]
+
+    return meaning
+
+
+def _sum_and_carry(_: Site, x: Array, y: Array) -> list[Array]:
+    total = np.asarray(unsignedly(np.add)(x, y))
+    return [total, bits_of(total) < bits_of(x)]
+
+
+_DIVISIONS: dict[str, Function] = {
+    "ceildivsi": signedly(arithmetic.ceil_divide),
+    "ceildivui": unsignedly(arithmetic.ceil_divide),
+    "divsi": signedly(arithmetic.divide),
+    "divui": unsignedly(arithmetic.divide),
+    "floordivsi": signedly(np.floor_divide),
+    "remsi": signedly(arithmetic.remainder),
+    "remui": unsignedly(arithmetic.remainder),
+}
+
 _ARITH: dict[str, Function] = {
     "addf": natively(np.add),
     "addi": unsignedly(np.add),
     "andi": unsignedly(np.bitwise_and),
-    "ceildivsi": signedly(arithmetic.ceil_divide),
-    "ceildivui": unsignedly(arithmetic.ceil_divide),
     "divf": natively(np.divide),
-    "divsi": signedly(arithmetic.divide),
-    "divui": unsignedly(arithmetic.divide),
-    "floordivsi": signedly(np.floor_divide),
     "maxf maximumf": natively(arithmetic.maximum),
     "maxnumf": natively(arithmetic.maximum_number),
     "maxsi": signedly(np.maximum),
@@ -79,8 +113,6 @@ _ARITH: dict[str, Function] = {
     "negf": natively(np.negative),
     "ori": unsignedly(np.bitwise_or),
     "remf": natively(np.fmod),
-    "remsi": signedly(arithmetic.remainder),
-    "remui": unsignedly(arithmetic.remainder),
     "select": np.where,
     "shli": arithmetic.shift_left,
     "shrsi": arithmetic.shift_right_arithmetic,
@@ -116,10 +148,12 @@ _MATH: dict[str, Function] = {
 
 LANEWISE: dict[str, Meaning] = {
     **named("arith", {names: plain(function) for names, function in _ARITH.items()}),
+    **named("arith", {name: _division(name, function) for name, function in _DIVISIONS.items()}),
     **named("math", {names: plain(function) for names, function in _MATH.items()}),
     **named(
         "arith",
         {
+            "addui_extended": _sum_and_carry,
             "bitcast": lambda site, x: bitcast(x, site.dtype),
             "cmpf": _compare_floats,
             "cmpi": _compare_integers,
@@ -128,6 +162,10 @@ LANEWISE: dict[str, Meaning] = {
             "extsi index_cast trunci": lambda site, x: from_bits(as_signed(x), site.dtype),
             "extui index_castui": lambda site, x: from_bits(bits_of(x), site.dtype),
             "fptosi fptoui": _float_to_integer,
+            "mulsi_extended": _wide_product(as_signed),
+            "mului_extended": _wide_product(bits_of),
+            "scaling_extf": lambda site, x, scale: convert(doubled(x) * doubled(scale), site.dtype),
+            "scaling_truncf": lambda site, x, scale: convert(doubled(x) / doubled(scale), site.dtype),
             "sitofp": lambda site, x: convert(as_signed(x), site.dtype),
             "uitofp": lambda site, x: convert(bits_of(x), site.dtype),
         },

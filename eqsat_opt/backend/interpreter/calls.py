@@ -14,7 +14,7 @@ def _call(site: Site, name: str, *arguments: Any) -> list[Any]:
     callee = site.machine.callee(site.op, name)
     if callee.name not in FUNCTIONS or not callee.regions:
         raise Error(f"@{name} has no body")
-    return site.machine.run_block(callee.body, arguments, {})
+    return site.machine.run_region(callee.regions[0], arguments, {})
 
 
 def _load(site: Site, *_: None) -> Array:

@@ -48,7 +48,7 @@ def matmul(site: Site, lhs: Array, rhs: Array) -> Array:
     return convert(lhs @ rhs, site.dtype)
 
 
-def _merged(x: Array, *groups: Extents) -> Array:
+def merged(x: Array, *groups: Extents) -> Array:
     """`x` with one dimension for each group of its dimensions."""
     order = [dim for group in groups for dim in group]
     return x.transpose(order).reshape([math.prod(x.shape[dim] for dim in group) for group in groups])
@@ -63,7 +63,7 @@ def _dot_general(site: Site, lhs: Array, rhs: Array) -> Array:
         raise Error(f"the paired dimensions of {list(lhs.shape)} and {list(rhs.shape)} differ")
     lhs_free, rhs_free = others(lhs_batch + lhs_summed, lhs.ndim), others(rhs_batch + rhs_summed, rhs.ndim)
     product = matmul(
-        site, _merged(lhs, lhs_batch, lhs_free, lhs_summed), _merged(rhs, rhs_batch, rhs_summed, rhs_free)
+        site, merged(lhs, lhs_batch, lhs_free, lhs_summed), merged(rhs, rhs_batch, rhs_summed, rhs_free)
     )
     shape = [lhs.shape[dim] for dim in (*lhs_batch, *lhs_free)] + [rhs.shape[dim] for dim in rhs_free]
     return product.reshape(shape)
@@ -110,7 +110,7 @@ def _ragged_dot(site: Site, lhs: Array, rhs: Array, sizes: Array) -> Array:
 
 
 def _dot(site: Site, lhs: Array, rhs: Array) -> Array:
-    left, right = _merged(lhs, range(lhs.ndim - 1), [-1]), _merged(rhs, [0], range(1, rhs.ndim))
+    left, right = merged(lhs, range(lhs.ndim - 1), [-1]), merged(rhs, [0], range(1, rhs.ndim))
     return matmul(site, left, right).reshape(lhs.shape[:-1] + rhs.shape[1:])
 
 

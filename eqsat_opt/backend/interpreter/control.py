@@ -1,13 +1,11 @@
 """StableHLO's branches, loops, tuples and tokens, and CHLO's scan."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 
 from eqsat_opt.backend.arrays import Array, dtype_of
 from eqsat_opt.backend.interpreter.site import Meaning, Site, hlo
-from eqsat_opt.ir.location import Error
 
 
 def _case(site: Site, index: Array) -> list[Any]:
@@ -16,11 +14,9 @@ def _case(site: Site, index: Array) -> list[Any]:
 
 
 def _while(site: Site, *state: Any) -> list[Any]:
-    condition, body, limit = site.region(0), site.region(1), site.machine.settings.iteration_limit
-    iterations = itertools.count()
+    condition, body = site.region(0), site.region(1)
     while condition(*state)[0]:
-        if next(iterations) == limit:
-            raise Error(f"it did not end within {limit:,} iterations")
+        site.machine.count_iterations(1)
         state = tuple(body(*state))
     return list(state)
 
@@ -44,7 +40,7 @@ def _scan(site: Site, *operands: Array) -> list[Array]:
     return [np.stack(slices[::step], dim) for slices in zip(*rows, strict=True)] + carries
 
 
-MEANINGS: dict[str, Meaning] = {"chlo.scan": _scan} | hlo(
+MEANINGS: dict[str, Meaning] = {"chlo.scan": _scan, "tosa.while_loop": _while} | hlo(
     {
         "after_all create_token": lambda *_: None,
         "case": _case,

@@ -12,11 +12,13 @@ from eqsat_opt.backend.arrays import Array, array_of, dtype_of, fits, has_dtype,
 from eqsat_opt.backend.hints import is_hint
 from eqsat_opt.backend.interpreter.meanings import ANNOTATIONS, LANEWISE, MEANINGS
 from eqsat_opt.backend.interpreter.site import Environment, Site, Unsupported
+from eqsat_opt.dialects.tensor import is_memref
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
-from eqsat_opt.ir.operations import Block, Module, Operation, Value
+from eqsat_opt.ir.operations import Block, Module, Operation, Region, Value
+from eqsat_opt.ir.regions import used_across_blocks
 
-_TERMINATORS = (".return", ".yield")
+_TERMINATORS = (".return", ".yield", "scf.condition", "scf.reduce", "cf.br", "cf.cond_br")
 # Ops of these dialects have attributes that change the result and that the reader does not model.
 _PARTLY_MODELLED = ("arith", "linalg", "math", "tensor", "tosa")
 
@@ -26,11 +28,11 @@ class Settings:
     """Choices that the ops leave to whoever runs them."""
 
     filler: int = 0
-    """What `tensor.empty` holds."""
+    """What `tensor.empty` and a new buffer hold."""
     wide_sums: bool = False
     """Whether sums of floats are taken in double precision, which hides their order in narrower types."""
     iteration_limit: int | None = None
-    """How often one `while` may repeat."""
+    """How often the loops of a run may repeat, all together."""
 
 
 class Machine:
@@ -40,9 +42,11 @@ class Machine:
         self.module = module
         self.settings = settings or Settings()
         self.globals: dict[Operation, Array] = {}
+        self.iterations = 0
         self._constants: dict[Literal, Array] = {}
         self._callees: dict[Operation, Operation] = {}
         self._last_uses: dict[Block, dict[Operation, list[Value]]] = {}
+        self._escaping: dict[Region, set[Value]] = {}
         self._lanewise: dict[Block, bool] = {}
 
     @cached_property
@@ -62,15 +66,41 @@ class Machine:
             self._callees[call] = entry.symbol(self.module, call, name)
         return self._callees[call]
 
+    def count_iterations(self, count: int) -> None:
+        limit = self.settings.iteration_limit
+        if limit is not None and self.iterations + count > limit:
+            raise Error(f"it did not end within {limit:,} iterations")
+        self.iterations += count
+
     def run(self, function: Operation, inputs: Sequence[Array]) -> list[Array]:
+        """The results, and then what each memref among the arguments holds in the end."""
         count = len(function.body.arguments)
         self.globals.update(zip(entry.input_globals(self.module, function), inputs[count:], strict=True))
+        buffers = {
+            position: np.array(inputs[position])
+            for position, argument in enumerate(function.body.arguments)
+            if is_memref(argument.type)
+        }
+        arguments = [buffers.get(position, array) for position, array in enumerate(inputs[:count])]
         try:
             with np.errstate(all="ignore"):
-                results = self.run_block(function.body, inputs[:count], {})
+                results = self.run_region(function.regions[0], arguments, {})
         except RecursionError:
             raise Error("calls are nested too deeply", function.location) from None
-        return [np.array(array, order="C") for array in _leaves(results)]
+        return [np.array(array, order="C") for array in _leaves([*results, *buffers.values()])]
+
+    def run_region(self, region: Region, arguments: Sequence[Any], environment: Environment) -> list[Any]:
+        """Follows the branches of cf from the entry block."""
+        block = region.blocks[0]
+        if region not in self._escaping:
+            self._escaping[region] = used_across_blocks(region)
+            self._last_uses |= {item: _last_uses(item, self._escaping[region]) for item in region.blocks}
+        while True:
+            values = self.run_block(block, arguments, environment)
+            if not block.operations or block.operations[-1].dialect != "cf":
+                return values
+            self.count_iterations(1)
+            block, arguments = _successor(region, block.operations[-1], values)
 
     def run_block(
         self, block: Block, arguments: Sequence[Any], environment: Environment, in_lanes: bool = False
@@ -80,7 +110,7 @@ class Machine:
             raise Error(f"its body takes {len(block.arguments)} values, but gets {len(arguments)}")
         environment.update(zip(block.arguments, arguments, strict=True))
         if block not in self._last_uses:
-            self._last_uses[block] = _last_uses(block)
+            self._last_uses[block] = _last_uses(block, set())
         last_uses = self._last_uses[block]
         for op in block.operations:
             try:
@@ -169,9 +199,26 @@ def _is_lanewise(op: Operation) -> bool:
     )
 
 
-def _last_uses(block: Block) -> dict[Operation, list[Value]]:
+def _successor(region: Region, branch: Operation, operands: list[Any]) -> tuple[Block, list[Any]]:
+    if not branch.is_decoded:
+        raise Unsupported(
+            f"cannot run '{branch.name}': it is written in a form that is not understood", branch.location
+        )
+    label, count = branch.attributes["successors"][0]
+    if branch.name == "cf.cond_br":
+        holds, *operands = operands
+        label, operands = (
+            (label, operands[:count]) if holds else (branch.attributes["successors"][1][0], operands[count:])
+        )
+    for block in region.blocks:
+        if block.label == label:
+            return block, operands
+    raise Error(f"there is no block {label}", branch.location)
+
+
+def _last_uses(block: Block, escaping: set[Value]) -> dict[Operation, list[Value]]:
     """The block's own values that are dead after each op."""
-    last = {result: op for op in block.operations for result in op.results}
+    last = {result: op for op in block.operations for result in op.results if result not in escaping}
     for op in block.operations:
         last.update((value, op) for value in (*op.operands, *op.captures()) if value in last)
     dead: dict[Operation, list[Value]] = {}

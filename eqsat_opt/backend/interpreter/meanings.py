@@ -11,12 +11,16 @@ from eqsat_opt.backend.interpreter import (
     indexing,
     layout,
     linalg,
+    memref,
     numerics,
+    packing,
     process,
     reductions,
     sorting,
+    structured,
     tensor,
     tosa,
+    tosa_structure,
 )
 from eqsat_opt.backend.interpreter.site import Meaning, named
 
@@ -43,13 +47,17 @@ MEANINGS: dict[str, Meaning] = {
     **indexing.MEANINGS,
     **layout.MEANINGS,
     **linalg.MEANINGS,
+    **memref.MEANINGS,
     **numerics.MEANINGS,
+    **packing.MEANINGS,
     **process.MEANINGS,
     **reductions.MEANINGS,
     **sorting.MEANINGS,
+    **structured.MEANINGS,
     **tensor.MEANINGS,
     **tosa.MEANINGS,
+    **tosa_structure.MEANINGS,
 }
 
 # The operands of these do not determine their results, or folding them would drop what they say.
-UNFOLDABLE = frozenset({*ANNOTATIONS, *process.MEANINGS, "linalg.index", "tensor.empty"})
+UNFOLDABLE = frozenset({*ANNOTATIONS, *memref.MEANINGS, *process.MEANINGS, "linalg.index", "tensor.empty"})

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from eqsat_opt.backend.arrays import DType, dtype_of
+from eqsat_opt.dialects.tensor import as_tensor
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Operation, Value
@@ -39,8 +40,8 @@ class Site:
 
     @property
     def dtype(self) -> DType:
-        """The declared dtype of the first result."""
-        return dtype_of(self.op.results[0].type)
+        """The declared dtype of the first result, or else of the buffer that the op writes to."""
+        return dtype_of(as_tensor((self.op.results or self.op.operands[-1:])[0].type))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -45,12 +45,16 @@ def _scalar(text: str, default_type: str = "i64") -> Array:
     return array_of(Literal(value.strip(), Type.parse(type.strip() or default_type)))
 
 
-def _clipped(x: Array, dtype: DType) -> Array:
+def is_set(site: Site, name: str) -> bool:
+    return bool(site[name].startswith(("true", "1")))
+
+
+def clipped(x: Array, dtype: DType) -> Array:
     limits = integer_range(dtype)
     return convert(np.clip(x, limits.start, min(limits[-1], 2**63 - 1)), dtype)
 
 
-def _extremes(site: Site) -> tuple[Function, Function]:
+def extremes(site: Site) -> tuple[Function, Function]:
     if site["nan_mode"] == "IGNORE":
         return natively(arithmetic.minimum_number), natively(arithmetic.maximum_number)
     return FUNCTIONS["minimum"], FUNCTIONS["maximum"]
@@ -61,8 +65,8 @@ def _clamp(site: Site, x: Array) -> Any:
     suffix = "val" if site["min_val"] else "fp" if is_float else "int"
     bounds = (_scalar(site[f"{end}_{suffix}"], "f64" if is_float else "i64") for end in ("min", "max"))
     is_wider = suffix == "int"
-    low, high = (_clipped(bound.astype(np.int64), x.dtype) if is_wider else bound for bound in bounds)
-    minimum, maximum = _extremes(site)
+    low, high = (clipped(bound.astype(np.int64), x.dtype) if is_wider else bound for bound in bounds)
+    minimum, maximum = extremes(site)
     return minimum(maximum(x, convert(low, x.dtype)), convert(high, x.dtype))
 
 
@@ -81,12 +85,12 @@ def _multiply(site: Site, x: Array, y: Array, shift: Array | None = None) -> Any
 def _negate(_: Site, x: Array, *zero_points: Array) -> Any:
     if kind_of(x.dtype) == "f":
         return FUNCTIONS["negate"](x)
-    return _clipped(sum(int(point.item()) for point in zero_points) - x.astype(np.int64), x.dtype)
+    return clipped(sum(int(point.item()) for point in zero_points) - x.astype(np.int64), x.dtype)
 
 
 def _shift_right(site: Site, x: Array, count: Array) -> Array:
     result = arithmetic.shift_right_arithmetic(x, count)
-    if site["round"].startswith("true"):
+    if is_set(site, "round"):
         return np.where(count > 0, result + (x >> (count - 1) & 1), result)
     return result
 
@@ -115,8 +119,8 @@ MEANINGS: dict[str, Meaning] = named(
         "greater_equal": _comparison(np.greater_equal),
         "identity": lambda _, x: x,
         "matmul": _matmul,
-        "maximum": lambda site, x, y: _extremes(site)[1](x, y),
-        "minimum": lambda site, x, y: _extremes(site)[0](x, y),
+        "maximum": lambda site, x, y: extremes(site)[1](x, y),
+        "minimum": lambda site, x, y: extremes(site)[0](x, y),
         "mul": _multiply,
         "negate": _negate,
         "reciprocal": plain(precisely(np.reciprocal)),
