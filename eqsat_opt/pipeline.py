@@ -11,6 +11,8 @@ from eqsat_opt.backend import cuda
 from eqsat_opt.backend.folding import evaluate_literals
 from eqsat_opt.backend.printer import print_module
 from eqsat_opt.egraph.engine import Engine
+from eqsat_opt.egraph.extractors import Extractor
+from eqsat_opt.egraph.gym import GymExtractor
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.pricing import CostModel
 from eqsat_opt.egraph.rules.files import RulePaths
@@ -50,6 +52,8 @@ class Settings:
     sharding: ShardingSettings = field(default_factory=ShardingSettings)
     reports_formulas: bool = True
     cost_model: CostModel | None = None
+    extractor: GymExtractor | None = None
+    """For ordinary blocks, in place of the one that `sharding.extract` names."""
 
 
 def optimize(
@@ -62,7 +66,7 @@ def optimize(
     sharding_propagation: bool = False,
     partition: bool = False,
     machine: str | PathLike[str] | None = None,
-    extract: Extract = "auto",
+    extract: Extract | GymExtractor = "auto",
     cost: CostModel | None = None,
     iterations: int = Limits.iterations,
     node_limit: int = Limits.node_limit,
@@ -80,10 +84,12 @@ def optimize(
     """
     if emit not in EMITS:
         raise ValueError(f"emit must be one of {', '.join(EMITS)}, not {emit!r}")
-    if extract not in EXTRACTS:
+    if extract not in EXTRACTS and not callable(extract):
         raise ValueError(f"extract must be one of {', '.join(EXTRACTS)}, not {extract!r}")
     hardware = None if machine is None else Source.read(machine)
-    sharding = ShardingSettings(sharding_propagation, partition, hardware, extract)
+    sharding = ShardingSettings(
+        sharding_propagation, partition, hardware, "auto" if callable(extract) else extract
+    )
     paths = [rules] if isinstance(rules, str | PathLike) else rules
     limits = Limits(iterations, node_limit, time_limit, memory_limit)
     result, errors = process(
@@ -98,6 +104,7 @@ def optimize(
             validate=validate,
             sharding=sharding,
             cost_model=cost,
+            extractor=extract if callable(extract) else None,
         ),
     )
     if errors:
@@ -129,6 +136,7 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
                 supervisor, program, settings.limits, statistics, evaluate_literals, settings.reports_formulas
             )
             engine.cost_model = settings.cost_model
+            engine.extractor = Extractor(settings.extractor or settings.sharding.extract)
             sharding = settings.sharding
             is_sharded = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
             if is_sharded and settings.emit == "mlir":

@@ -120,3 +120,9 @@ def generic_cost(operands: Sequence[tuple[Type, Sequence[int | None]]], flops: i
         if loop is not None
     }
     return 1 + sum(bytes_of(type) for type, _ in operands) + FLOP * flops * math.prod(loops.values())
+
+
+def finite_costs(costs: Sequence[int]) -> list[int]:
+    """For a solver that works in floats: a forbidden op costs only just more than all the others together."""
+    penalty = 1 + sum(cost % FORBIDDEN for cost in costs)
+    return [cost % FORBIDDEN + penalty * (cost >= FORBIDDEN) for cost in costs]

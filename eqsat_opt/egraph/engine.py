@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from eqsat_opt.egraph.affine_attributes import replace_affine
 from eqsat_opt.egraph.dead_code import is_pure, remove_dead
-from eqsat_opt.egraph.extraction import extract
+from eqsat_opt.egraph.extraction import Choice
+from eqsat_opt.egraph.extractors import Extractor
 from eqsat_opt.egraph.folding import Evaluator, Folder
 from eqsat_opt.egraph.inlining import inline_calls
 from eqsat_opt.egraph.limits import Limits, StopReason
@@ -14,7 +15,7 @@ from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
 from eqsat_opt.egraph.pooling import pool_constants
 from eqsat_opt.egraph.pricing import CostModel, PricedOptions, forbidden_warnings
 from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
-from eqsat_opt.egraph.raising import raise_block
+from eqsat_opt.egraph.raising import Raised, raise_block
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.saturated import Saturated
@@ -46,6 +47,7 @@ class Engine:
     saturated: Saturated | None = None
     """If given, it keeps what is needed to go on in the same e-graph."""
     cost_model: CostModel | None = None
+    extractor: Extractor = field(default_factory=Extractor)
 
     def optimize(self, modules: Sequence[Module]) -> dict[Module, Error]:
         """Changes the modules in place. Returns the first error of each that is not valid."""
@@ -136,21 +138,35 @@ class Engine:
     def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> None:
         with timed(self.statistics, "extract"):
             reading = BlockReading(scope, options)
-            choice = extract(reading.problem, deadline)
-        if time.monotonic() > deadline and self.statistics.stop_reason == StopReason.SATURATED:
+            choices = self.extractor.choices(reading.problem, deadline)
+        if self.extractor.ran_out_of_time and self.statistics.stop_reason == StopReason.SATURATED:
             self.statistics.stop_reason = str(StopReason.TIME_LIMIT)
-        if choice is None:
+        if not choices:
             return
         with timed(self.statistics, "raise"):
-            operations, replacements, values = raise_block(reading, choice)
-            old, new = set(scope.block.operations), set(operations)
-            options.note_result(choice, values)
-            is_cheaper = options.prices.weight(new - old) <= options.prices.weight(old - new)
+            choice, (operations, replacements, values), is_cheaper = _cheapest(reading, choices, options)
             if self.saturated:
                 self.saturated.add_block(reading, choice, values, replacements if is_cheaper else {})
             if is_cheaper:
                 scope.block.operations = operations
                 (scope.region if scope.escaping else Region([scope.block])).replace_uses(replacements)
+
+
+def _cheapest(
+    reading: BlockReading, choices: Sequence[Choice], options: PricedOptions
+) -> tuple[Choice, Raised, bool]:
+    """By the ops that are written, since fusion comes after the choice. And whether it is to be taken."""
+    old, weight = set(reading.scope.block.operations), options.prices.weight
+    best: tuple[Choice, Raised, bool] | None = None
+    for choice in choices:
+        raised = raise_block(reading, choice)
+        options.note_result(choice, raised.values)
+        new = set(raised.operations)
+        gained, lost = weight(new - old), weight(old - new)
+        if best is None or gained < lost:
+            best, old = (choice, raised, gained <= lost), new if gained <= lost else old
+    assert best is not None
+    return best
 
 
 def _pin_unconfirmed(

@@ -44,27 +44,24 @@ class Problem:
 
 def extract(problem: Problem, deadline: float) -> Choice | None:
     """The choice for each class in use, children first; None if the rules left no way to compute a root."""
-    options = _reachable(problem)
+    options = reachable(problem)
     settled = _settle(problem, options)
     if not all(root in settled for root in problem.roots):
         return None
     starts = [settled]
     if any(len(choices) > 1 for choices in options.values()):
-        options = {
-            owner: [option for option in options[owner] if all(child in settled for child in option.children)]
-            for owner in settled
-        }
+        options = _among(options, settled)
         given = _settle(problem, {owner: _as_given(problem, owner, options[owner]) for owner in settled})
         starts = [given, settled] if len(given) == len(settled) and given != settled else [settled]
         promising = starts
         if len(settled) > _MOST_CLASSES_POLISHED_TWICE:
-            promising = [min(starts, key=lambda start: _cost(_in_use(start, problem.roots)))]
+            promising = [min(starts, key=lambda start: cost_of(in_use(start, problem.roots)))]
         starts += [polished(options, start, problem.roots, deadline) for start in promising]
-    choices = [_in_use(choice, problem.roots) for choice in starts]
-    return min((choice for choice in choices if _is_in_time(problem, choice)), key=_cost, default=None)
+    choices = [in_use(choice, problem.roots) for choice in starts]
+    return min((choice for choice in choices if is_in_time(problem, choice)), key=cost_of, default=None)
 
 
-def _reachable(problem: Problem) -> dict[ClassId, list[Option]]:
+def reachable(problem: Problem) -> dict[ClassId, list[Option]]:
     options: dict[ClassId, list[Option]] = {}
     pending = list(problem.roots)
     while pending:
@@ -73,6 +70,19 @@ def _reachable(problem: Problem) -> dict[ClassId, list[Option]]:
             options[owner] = problem.options_of(owner)
             pending += [child for option in options[owner] for child in option.children]
     return options
+
+
+def computable(problem: Problem) -> dict[ClassId, list[Option]]:
+    """The options that can be computed from the leaves."""
+    options = reachable(problem)
+    return _among(options, _settle(problem, options))
+
+
+def _among(options: Mapping[ClassId, list[Option]], settled: Choice) -> dict[ClassId, list[Option]]:
+    return {
+        owner: [option for option in options[owner] if all(child in settled for child in option.children)]
+        for owner in settled
+    }
 
 
 def _as_given(problem: Problem, owner: ClassId, options: list[Option]) -> list[Option]:
@@ -135,7 +145,7 @@ def children_first(
                 yield stack.pop()[0]
 
 
-def _in_use(choice: Choice, roots: Iterable[ClassId]) -> Choice:
+def in_use(choice: Choice, roots: Iterable[ClassId]) -> Choice:
     return {owner: choice[owner] for owner in children_first(choice, roots, set())}
 
 
@@ -151,10 +161,10 @@ def ready_positions(problem: Problem, choice: Choice) -> dict[ClassId, int]:
     return ready
 
 
-def _is_in_time(problem: Problem, choice: Choice) -> bool:
+def is_in_time(problem: Problem, choice: Choice) -> bool:
     ready = ready_positions(problem, choice)
     return all(ready[root] < position for root, position in problem.roots.items())
 
 
-def _cost(choice: Choice) -> int:
+def cost_of(choice: Choice) -> int:
     return sum(option.cost for option in choice.values())

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from eqsat_opt.egraph.folding import FORGET_REQUESTS, REQUESTS, Folder
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.rules.program import ANALYSIS, PROGRAM_NAME, Program, Script
+from eqsat_opt.egraph.rules.schedules import Progress
 from eqsat_opt.egraph.supervisor import EgglogError, Overrun, Report, Supervisor
 from eqsat_opt.egraph.terms import CLASS_SORTS
 from eqsat_opt.statistics import Iteration
@@ -33,6 +34,8 @@ class Saturation:
     """The first is the loading of the input. With none, there is no e-graph to read."""
     matches: Counter[str] = field(default_factory=Counter)
     script: Script | None = None
+    commands: list[str] = field(default_factory=list)
+    """What each iteration ran, with the answers to its folds."""
 
 
 def saturate(
@@ -64,8 +67,7 @@ class _Run:
         self.rules, self.facts = texts
         self.limits = limits
         self.folder = folder
-        self.answers: dict[int, str] = {}
-        """The folds that followed each iteration."""
+        self.commands = [f"(run-schedule {ANALYSIS})"]
         self.memory_bytes = limits.memory_limit * _GIGABYTE
         self.node_tables = program.vocabulary.node_tables(*CLASS_SORTS)
         self.finished: list[tuple[Iteration, dict[str, int]]] = []
@@ -80,6 +82,7 @@ class _Run:
                 reason = StopReason.NODE_LIMIT
             self._recover(reason)
         result = Saturation(reason, [iteration for iteration, _ in self.finished])
+        result.commands = self.commands[: len(self.finished)]
         for _, matches in self.finished:
             result.matches.update(matches)
         return result
@@ -90,17 +93,19 @@ class _Run:
         started = time.monotonic()
         self._load()
         self.supervisor.deadline = time.monotonic() + limits.time_limit
-        self._record(self.supervisor.run(f"(run-schedule {ANALYSIS})"), started)
+        self._record(self.supervisor.run(self.commands[0]), started)
         if self.finished[0][0].nodes > limits.node_limit:
             return StopReason.NODE_LIMIT
         self.supervisor.memory_bytes = min(
             self.memory_bytes, _IDLE_BYTES + _MOST_BYTES_PER_NODE * limits.node_limit
         )
+        own = Progress(self.program.own_schedules)
         while len(self.finished) <= limits.iterations:
             started = time.monotonic()
             if started >= self.supervisor.deadline:
                 raise Overrun(StopReason.TIME_LIMIT)
-            report = self._with_folds(self.supervisor.run(self.program.iteration))
+            self.commands.append(self.program.iteration(own.step))
+            report = self._with_folds(self.supervisor.run(self.commands[-1]))
             nodes = self._node_count(report)
             if nodes > limits.node_limit:
                 raise Overrun(StopReason.NODE_LIMIT)
@@ -108,7 +113,8 @@ class _Run:
                 self.supervisor.memory_bytes = self.memory_bytes
                 raise Overrun(StopReason.MEMORY_LIMIT)
             self._record(report, started)
-            if not report.changed:
+            own.advance(report.changed)
+            if not report.changed and not own.step:
                 return StopReason.SATURATED
         return StopReason.ITERATION_LIMIT
 
@@ -120,8 +126,9 @@ class _Run:
         if self.folder is None or not any(report.sizes[name] for name in REQUESTS):
             return report
         commands = f"{self.folder.answers(self.supervisor)}\n{FORGET_REQUESTS}\n(run-schedule {ANALYSIS})"
-        self.answers[len(self.finished)] = commands
-        return report._replace(sizes=self.supervisor.run(commands).sizes)
+        self.commands[-1] += f"\n{commands}"
+        after = self.supervisor.run(commands)
+        return report._replace(sizes=after.sizes, matches=Counter(report.matches) + Counter(after.matches))
 
     def _node_count(self, report: Report) -> int:
         return sum(report.sizes.get(name, 0) for name in self.node_tables)
@@ -143,9 +150,8 @@ class _Run:
         self.supervisor.deadline = time.monotonic() + 5 + 10 * seconds
         try:
             self._load()
-            self.supervisor.run(f"(run-schedule {ANALYSIS})")
-            for number in range(1, len(self.finished)):
-                self.supervisor.run(f"{self.program.iteration}\n{self.answers.get(number, '')}")
+            for commands in self.commands[: len(self.finished)]:
+                self.supervisor.run(commands)
         except Overrun:
             self.finished.clear()
 

@@ -68,6 +68,12 @@ def _parser() -> Parser:
     add("-o", dest="output", metavar="FILE", help="write here instead of to standard output, only on success")
     add("--emit", choices=EMITS, default="mlir", help="what to write (default: %(default)s)")
     add("--fast-math", action="store_true", help="also run the rules that may change how floats round")
+    add(
+        "--extract",
+        choices=EXTRACTS,
+        default="auto",
+        help="how to choose among equal programs (default: auto)",
+    )
     add("--validate", action="store_true", help="run the input and the result, and fail where they differ")
     add("--stats", action="store_true", help="report times, sizes, matches and costs on standard error")
     add("--stats-json", metavar="FILE", help="write the same report as JSON")
@@ -85,12 +91,6 @@ def _parser() -> Parser:
         "--machine",
         metavar="FILE.toml",
         help="a device's flops and memory, and the links along each mesh axis",
-    )
-    add(
-        "--extract",
-        choices=EXTRACTS,
-        default="auto",
-        help="how to choose the plan (default: %(default)s, the ILP)",
     )
 
     add = parser.add_argument_group("limits", "At a limit, the best result so far is written.").add_argument

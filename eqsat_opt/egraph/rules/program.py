@@ -20,6 +20,13 @@ from eqsat_opt.egraph.rules.files import (
     unneeded_core,
 )
 from eqsat_opt.egraph.rules.relevance import Relevance, names_in
+from eqsat_opt.egraph.rules.schedules import (
+    RULE_COMMANDS,
+    SCHEDULE_COMMANDS,
+    is_users_own,
+    schedules_of,
+    with_own_default_rulesets,
+)
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, join_options, quoted, split_options, walk, write
 from eqsat_opt.egraph.rules.vocabulary import BUILTINS, Function, Vocabulary
 from eqsat_opt.ir.location import Error, Location, Source
@@ -27,7 +34,6 @@ from eqsat_opt.ir.location import Error, Location, Source
 PROGRAM_NAME = "rules"
 ANALYSIS = "(saturate (run analysis))"
 
-_RULE_COMMANDS = ("rule", "rewrite", "birewrite")
 _REFUSED_COMMANDS = ("input", "output", "push", "pop", "check", "fail", "extract", "datatype*")
 _ROOT = f"root{VARIABLE_SUFFIX}'"
 _TYPE_FACTS = ("type-of", "shape", "element-type")
@@ -71,6 +77,8 @@ class Program:
     rules: dict[str, Rule] = field(default_factory=dict)
     steps: list[str] = field(default_factory=list)
     """The schedules of one iteration."""
+    own_schedules: list[Sexpr] = field(default_factory=list)
+    """Those of users' files, which run once, a step in each iteration."""
     inlining_limit: int | None = None
     """What the rule files state with `inline-up-to`."""
 
@@ -78,9 +86,8 @@ class Program:
     def text(self) -> str:
         return self.script_for(None).text
 
-    @property
-    def iteration(self) -> str:
-        return f"(run-schedule {' '.join(self.steps)} {ANALYSIS})"
+    def iteration(self, own_step: str = "") -> str:
+        return f"(run-schedule {' '.join(filter(None, [own_step, *self.steps]))} {ANALYSIS})"
 
 
 def load_program(paths: RulePaths | None, fast_math: bool = False, input_text: str | None = None) -> Program:
@@ -105,7 +112,9 @@ def _contents(sources: list[Source]) -> tuple[tuple[str, str], ...]:
 def _assemble(files: tuple[tuple[str, str], ...], fast_math: bool, omitted: frozenset[str]) -> Program:
     core = list(without_datatypes(core_commands(omitted)))
     commands = core + list(without_datatypes(commands_of([Source(*file) for file in files])))
-    return _Assembler({id(command.sexpr) for command in core}, fast_math).assemble(commands)
+    return _Assembler({id(command.sexpr) for command in core}, fast_math).assemble(
+        with_own_default_rulesets(commands)
+    )
 
 
 class _Assembler:
@@ -141,6 +150,9 @@ class _Assembler:
             else self._declaration(command, is_packaged)
             for command, is_packaged in declared
         ]
+        self.packaged_rulesets = {
+            write(item[1]) for item, is_packaged in declared if is_packaged and item.head == "ruleset"
+        }
         self.primitives = [
             command for command, is_packaged in declared if is_packaged and command.head == "primitive"
         ]
@@ -168,7 +180,9 @@ class _Assembler:
         optional = set(map(id, self.primitives))
         always = names_in([*self.commands, *(item for item in self.declared if id(item) not in optional)])
         always |= set(self.vocabulary.functions) if facts is None else set()
-        rules, used = self.relevance.select(f"{facts} {self.program.iteration}", always)
+        rules, used = self.relevance.select(
+            f"{facts} {self.program.iteration(write(group(self.program.own_schedules)))}", always
+        )
         declarations = [
             self._declaration(command, True) if id(command) in optional else command
             for command in self.declared
@@ -192,19 +206,22 @@ class _Assembler:
 
     def _command(self, command: Group, is_packaged: bool) -> list[Group]:
         translator = self._translator(is_packaged)
-        if command.head in _RULE_COMMANDS:
+        if command.head in RULE_COMMANDS:
             return list(self._rules(command, translator, is_packaged))
         if self.program.costs.is_statement(command):
             rules = self.program.costs.as_rules(command)
             return [translated for rule in rules for translated in self._rules(rule, translator, is_packaged)]
-        if command.head in ("run", "run-schedule"):
-            schedules = command[1:] if command.head == "run-schedule" else [_as_schedule(command)]
-            self.steps += [write(self._schedule(item, translator)) for item in schedules]
+        if command.head in SCHEDULE_COMMANDS:
+            schedules = [self._schedule(item, translator) for item in schedules_of(command)]
+            if is_users_own(group(["seq", *schedules]), self.packaged_rulesets):
+                self.program.own_schedules += schedules
+            else:
+                self.steps += map(write, schedules)
             return []
         if command.head in _REFUSED_COMMANDS or command.head.startswith("print-"):
             raise Error(f"'{command.head}' is not allowed in a rule file", command.location)
         if not command or not self.vocabulary.is_taken(command.head):
-            names = {name: Function("command", (), "") for name in (*_RULE_COMMANDS, *FUNCTION_COMMANDS)}
+            names = {name: Function("command", (), "") for name in (*RULE_COMMANDS, *FUNCTION_COMMANDS)}
             raise Vocabulary(functions=self.vocabulary.functions | names).unknown(
                 command[0] if command else command
             )
@@ -227,6 +244,8 @@ class _Assembler:
             if schedule.head == "repeat" and write(group(arguments[:1]))[1:-1].isdecimal()
             else []
         )
+        if schedule.head == "repeat" and not count:
+            raise Error("expected (repeat count schedule ...)", schedule.location)
         inner = [self._schedule(item, translator) for item in arguments[len(count) :]]
         conditions = [":until", translator.one(until)] if (until := options.get(":until")) else []
         return group([schedule.head, *count, *inner, *conditions], schedule)
@@ -322,8 +341,3 @@ class _Assembler:
 def _rewrite_clauses(left: Sexpr, right: Sexpr, conditions: Group, subsumes: bool) -> tuple[Group, Group]:
     actions = [group(["union", _ROOT, right], right), *([group(["subsume", left], left)] if subsumes else [])]
     return group([group(["=", _ROOT, left], left), *conditions]), group(actions)
-
-
-def _as_schedule(command: Group) -> Group:
-    """`(run ruleset 10)` as `(run ruleset)`: iterations repeat until nothing changes anyway."""
-    return group((item for item in command if not (isinstance(item, str) and item.isdecimal())), command)

@@ -1,0 +1,99 @@
+"""Finds switches that only pay together, because several classes share the new class that they need.
+
+Local search switches one class at a time, so it misses them.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from eqsat_opt.egraph.extraction import Choice, Problem, computable, cost_of, in_use, is_in_time
+from eqsat_opt.egraph.options import Option
+from eqsat_opt.egraph.polishing import polished
+from eqsat_opt.egraph.terms import ClassId
+
+_DEPTH = 3
+"""How many new classes may lie between a class in use and the one that it shares, counting that one."""
+_MOST_TRIED = 3
+
+type _Graph = dict[ClassId, list[Option]]
+
+
+def with_shared_class(problem: Problem, choice: Choice, deadline: float) -> Choice:
+    """A choice that costs less, or else `choice`. It pays for a promising class, and sees who switches."""
+    graph = computable(problem)
+    gains = _Estimate(problem, graph, choice).gains()
+    start = dict(choice)
+    for owner in graph if gains else ():
+        if owner not in start:
+            start[owner] = next(item for item in graph[owner] if all(map(start.__contains__, item.children)))
+    for shared, _ in gains.most_common(_MOST_TRIED):
+        found = in_use(polished(graph, start, [*problem.roots, shared], deadline), problem.roots)
+        if cost_of(found) < cost_of(choice) and is_in_time(problem, found):
+            return found
+    return choice
+
+
+class _Estimate:
+    """Each new class costs its share among the classes in use that could come to need it."""
+
+    def __init__(self, problem: Problem, graph: _Graph, choice: Choice) -> None:
+        self.problem = problem
+        self.graph = graph
+        self.choice = choice
+        self.sharers: dict[ClassId, set[ClassId]] = defaultdict(set)
+        for owner in choice:
+            for unused in self._unused_below(owner):
+                self.sharers[unused].add(owner)
+
+    def gains(self) -> Counter[ClassId]:
+        """For each new class, at most what those would save who switch to share it."""
+        gains: Counter[ClassId] = Counter()
+        for owner, saving in self._savings().items():
+            for option in self.graph[owner]:
+                cost, shared = self._share(option, (owner,))
+                if cost < saving:
+                    gains.update(dict.fromkeys(shared, math.ceil(saving - cost)))
+        return gains
+
+    def _unused_below(self, owner: ClassId) -> Iterator[ClassId]:
+        level = {owner}
+        for _ in range(_DEPTH):
+            level = {child for item in level for option in self.graph[item] for child in option.children}
+            level -= self.choice.keys()
+            yield from level
+
+    def _savings(self) -> dict[ClassId, float]:
+        """What each class in use costs, with its share of the classes below it."""
+        uses = Counter(child for option in self.choice.values() for child in option.children)
+        savings: dict[ClassId, float] = {}
+        for owner, option in self.choice.items():
+            below = (child for child in option.children if child not in self.problem.roots)
+            savings[owner] = option.cost + sum(savings[child] / uses[child] for child in below)
+        return savings
+
+    def _share(self, option: Option, path: tuple[ClassId, ...]) -> tuple[float, list[ClassId]]:
+        """What the option would add, and the first shared classes on its way."""
+        total, shared = float(option.cost), list[ClassId]()
+        for child in option.children:
+            if child in path:
+                return math.inf, []
+            if child not in self.choice:
+                count = len(self.sharers[child])
+                if count > 1:
+                    cost, below = self._whole_cost(child, _DEPTH - len(path)) / count, [child]
+                else:
+                    ways = self.graph[child] if len(path) < _DEPTH else ()
+                    cost, below = min(
+                        (self._share(way, (*path, child)) for way in ways), default=(math.inf, [])
+                    )
+                total, shared = total + cost, shared + below
+        return total, shared
+
+    def _whole_cost(self, owner: ClassId, depth: int) -> float:
+        if owner in self.choice or depth < 0:
+            return 0
+        return min(
+            option.cost + sum(self._whole_cost(child, depth - 1) for child in option.children)
+            for option in self.graph[owner]
+        )
