@@ -6,9 +6,10 @@ Local search switches one class at a time, so it misses them.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import cast
 
-from eqsat_opt.egraph.extraction import Choice, Problem, computable, cost_of, in_use, is_in_time
-from eqsat_opt.egraph.options import Option
+from eqsat_opt.egraph.extraction import Choice, Problem, computable, cost_of, extract, in_use, is_in_time
+from eqsat_opt.egraph.options import Option, Options
 from eqsat_opt.egraph.polishing import polished
 from eqsat_opt.egraph.terms import ClassId
 
@@ -23,15 +24,31 @@ def with_shared_class(problem: Problem, choice: Choice, deadline: float) -> Choi
     """A choice that costs less, or else `choice`. It pays for a promising class, and sees who switches."""
     graph = computable(problem)
     gains = _Estimate(problem, graph, choice).gains()
-    start = dict(choice)
-    for owner in graph if gains else ():
-        if owner not in start:
-            start[owner] = next(item for item in graph[owner] if all(map(start.__contains__, item.children)))
-    for shared, _ in gains.most_common(_MOST_TRIED):
-        found = in_use(polished(graph, start, [*problem.roots, shared], deadline), problem.roots)
+    for shared in sorted(gains, key=lambda shared: -_total(gains[shared]))[:_MOST_TRIED]:
+        # The shared class must not be computed from those who are to switch to it.
+        at_hand = dict.fromkeys(choice.keys() - gains[shared].keys(), -1)
+        without = cast(Options, graph | {owner: [] for owner in gains[shared]})
+        way = extract(Problem(without, at_hand, {shared: 0}, {}), deadline)
+        if way is None:
+            continue
+        paid = {owner: option for owner, option in way.items() if owner not in choice}
+        start = choice | paid
+        for owner in graph:
+            if owner not in start:
+                start[owner] = next(
+                    item for item in graph[owner] if all(child in start for child in item.children)
+                )
+        narrowed = graph | {owner: [option] for owner, option in paid.items()}
+        found = in_use(polished(narrowed, start, [*problem.roots, shared], deadline), problem.roots)
         if cost_of(found) < cost_of(choice) and is_in_time(problem, found):
             return found
     return choice
+
+
+def _total(gains: dict[ClassId, float]) -> float:
+    """Those that would lose need not switch, but the best two must."""
+    first, second, *others = sorted(gains.values(), reverse=True)
+    return first + second + sum(gain for gain in others if gain > 0)
 
 
 class _Estimate:
@@ -46,15 +63,15 @@ class _Estimate:
             for unused in self._unused_below(owner):
                 self.sharers[unused].add(owner)
 
-    def gains(self) -> Counter[ClassId]:
-        """For each new class, at most what those would save who switch to share it."""
-        gains: Counter[ClassId] = Counter()
+    def gains(self) -> dict[ClassId, dict[ClassId, float]]:
+        """For each new class, those that might switch to share it, and what each would save."""
+        gains: dict[ClassId, dict[ClassId, float]] = defaultdict(dict)
         for owner, saving in self._savings().items():
             for option in self.graph[owner]:
                 cost, shared = self._share(option, (owner,))
-                if cost < saving:
-                    gains.update(dict.fromkeys(shared, math.ceil(saving - cost)))
-        return gains
+                for new in shared if cost < math.inf else ():
+                    gains[new][owner] = max(saving - cost, gains[new].get(owner, -math.inf))
+        return {new: each for new, each in gains.items() if len(each) > 1 and _total(each) > 0}
 
     def _unused_below(self, owner: ClassId) -> Iterator[ClassId]:
         level = {owner}
