@@ -1,6 +1,7 @@
 """MLIR text in, MLIR text or kernels out."""
 
 import gc
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ type Emit = Literal["mlir", "cuda", "ptx", "cupy"]
 
 EMITS = ("mlir", "cuda", "ptx", "cupy")
 _CASE_SEPARATOR = "\n// -----\n"
+
+_log = logging.getLogger(__name__)
 
 
 class Result(NamedTuple):
@@ -121,6 +124,7 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
                 program = load_program([])
             else:
                 program = load_program(settings.rules, settings.fast_math, source.text)
+        _log.debug("reading %s", source.name)
         with timed(statistics, "parse"):
             cases = [
                 _parsed(case) for case in (split_cases(source) if settings.split_input_file else [source])
@@ -151,6 +155,7 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
                 [module for module in modules if module not in invalid], settings, statistics
             )
     outcomes = [invalid.get(case, case) if isinstance(case, Module) else case for case in cases]
+    _log.debug("writing the result")
     with timed(statistics, "emit"):
         texts = ["" if isinstance(outcome, Error) else _emitted(outcome, settings) for outcome in outcomes]
     separator = _CASE_SEPARATOR.replace("//", "#") if settings.emit == "cupy" else _CASE_SEPARATOR
@@ -196,6 +201,7 @@ def _sharded(modules: Sequence[Module], engine: Engine, settings: Settings) -> d
     """Plans the functions that are annotated with shardings."""
     from eqsat_opt.sharding.planner import Planner
 
+    _log.debug("planning the shardings")
     planner = Planner(engine, settings.sharding, settings.print_generic)
     errors = {}
     for module in modules:
@@ -210,6 +216,7 @@ def _validated(modules: Sequence[Module], settings: Settings, statistics: Statis
     """Runs each input beside its result, as read back from the printed text."""
     from eqsat_opt.backend.validation import compare
 
+    _log.debug("running the input and the result")
     errors = {}
     for module in modules:
         source = module.source

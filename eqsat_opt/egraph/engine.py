@@ -1,5 +1,6 @@
 """The middle of the pipeline: lower, saturate, extract, raise."""
 
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -29,8 +30,10 @@ from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Region
 from eqsat_opt.statistics import Statistics, timed
 
-_POLISHING_SHARE = 0.2
+_POLISHING_SHARE = 0.1
 """Of the time limit."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -53,6 +56,7 @@ class Engine:
         """Changes the modules in place. Returns the first error of each that is not valid."""
         lowering = Lowering(self.program.vocabulary)
         prices = Prices(lowering.calls.cost_factors)
+        _log.debug("loading the e-graph")
         with timed(self.statistics, "lower"):
             self.statistics.cost_before = sum(module_cost(module, prices) for module in modules)
             if self.reports_formulas:
@@ -70,7 +74,7 @@ class Engine:
             if options.is_custom:
                 self._price_input(lowered, options)
             deadline = time.monotonic() + max(
-                1.0, _POLISHING_SHARE * self.limits.time_limit, self._time_left()
+                0.5, _POLISHING_SHARE * self.limits.time_limit, self._time_left()
             )
             for item in lowered:
                 if item.module not in errors:
@@ -101,6 +105,7 @@ class Engine:
         }
         if not saturation.iterations:
             return None
+        _log.debug("extracting from %s nodes", f"{saturation.iterations[-1].nodes:,}")
         with timed(statistics, "extract"):
             try:
                 snapshot = Snapshot(

@@ -4,6 +4,7 @@ An iteration that passes a limit is lost, along with the e-graph. Iterations are
 ones are then run again.
 """
 
+import logging
 import math
 import time
 from collections import Counter
@@ -21,10 +22,13 @@ _GIGABYTE = 1 << 30
 # What it takes to read a node back and extract from it, with a margin.
 _READ_BYTES_PER_NODE = 3000
 _READ_NODES_PER_SECOND = 30_000
+_LEAST_LOADED_CHARACTERS_PER_SECOND = 20_000
 # An iteration that holds more than this has passed the node limit, and need not finish.
 _IDLE_BYTES, _MOST_BYTES_PER_NODE = 300 << 20, 20_000
 # The share of the time limit that may be added for running iterations again, and for reading the result.
-_RECOVERY_SHARE = 0.2
+_RECOVERY_SHARE = 0.1
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -91,6 +95,9 @@ class _Run:
         limits = self.limits
         self.supervisor.memory_bytes = self.memory_bytes
         started = time.monotonic()
+        # A rule file's own facts could take any time to load.
+        allowance = 10 + (len(self.rules) + len(self.facts)) / _LEAST_LOADED_CHARACTERS_PER_SECOND
+        self.supervisor.deadline = started + allowance + limits.time_limit
         self._load()
         self.supervisor.deadline = time.monotonic() + limits.time_limit
         self._record(self.supervisor.run(self.commands[0]), started)
@@ -113,6 +120,7 @@ class _Run:
                 self.supervisor.memory_bytes = self.memory_bytes
                 raise Overrun(StopReason.MEMORY_LIMIT)
             self._record(report, started)
+            _log.debug("saturating: %s nodes after %d iterations", f"{nodes:,}", len(self.finished) - 1)
             own.advance(report.changed)
             if not report.changed and not own.step:
                 return StopReason.SATURATED

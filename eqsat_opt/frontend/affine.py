@@ -1,10 +1,12 @@
 """Reads `affine_map<...>` and `affine_set<...>`."""
 
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
+from eqsat_opt.frontend.bounds import MAX_NESTING
 from eqsat_opt.ir.affine import (
     AffineAttribute,
     AffineExpr,
@@ -31,6 +33,8 @@ def _parser() -> Lark:
 def parse_affine(text: str, start: Location | None = None) -> AffineAttribute:
     """The map or set that `text` spells. `start` is where it stands, for errors."""
     start = start or Location(Source("<affine>", text), 0)
+    if max(accumulate((mark == "(") - (mark == ")") for mark in text), default=0) > MAX_NESTING:
+        raise Error(f"brackets nest more than {MAX_NESTING} deep here", start)
     try:
         tree = _parser().parse(text)
     except UnexpectedInput as error:

@@ -10,6 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedToken
 from lark.lexer import Lexer
 
 from eqsat_opt.frontend.affine import parse_affine
+from eqsat_opt.frontend.bounds import check_bounds
 from eqsat_opt.frontend.decoder import Decoder
 from eqsat_opt.frontend.names import NameResolver
 from eqsat_opt.frontend.scanner import Scanner, without_comments
@@ -33,6 +34,7 @@ def split_cases(source: Source) -> list[Source]:
 
 
 def parse(source: Source) -> Module:
+    check_bounds(source)
     scanner = Scanner(source)
     statements = _read_structure(scanner)
     module = Module(source, Region([]))

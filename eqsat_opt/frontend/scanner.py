@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 
 from lark import Token
 
+from eqsat_opt.frontend.bounds import MAX_NESTING, make_room_for
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.syntax import AFFINE, ALIAS, BARE_NAME, STRING, SUFFIX_NAME, SYMBOL
-
-MAX_NESTING = 200
 
 _GAP = r"(?:\s++|//[^\n]*+)*+"
 _DOTTED = r"[A-Za-z_][\w$]*+\.[\w$.]++(?!<)"
@@ -158,6 +157,7 @@ class Scanner:
         ):
             tokens = [*self._flush(start), Token("_OPEN", "{", start)]
             self.frames.append(_Frame(start))
+            make_room_for(len(self.frames))
             self.pending = start + 1
             return tokens
         frame.brackets.append(start)

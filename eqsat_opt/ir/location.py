@@ -1,15 +1,16 @@
 """Places in input files, and the error that points at one."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from eqsat_opt.ir.payloads import abridged
 
 _QUOTED_WIDTH = 200
+_MAX_BYTES = 2 << 30
 
 
 class Error(Exception):
@@ -46,7 +47,7 @@ class Source:
         return replace(self, text=text, payloads=payloads)
 
     @staticmethod
-    def of(name: str, content: str | bytes) -> "Source":
+    def of(name: str, content: str | bytes | bytearray) -> "Source":
         """The text as an editor shows it. Bytes that are not UTF-8 survive as surrogates."""
         text = content if isinstance(content, str) else content.decode(errors="surrogateescape")
         source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
@@ -57,9 +58,20 @@ class Source:
         return source
 
     @staticmethod
+    def received(name: str, file: BinaryIO) -> "Source":
+        """The size of a pipe is known only by reading it."""
+        content, size = bytearray(), os.fstat(file.fileno()).st_size
+        while max(size, len(content)) <= _MAX_BYTES:
+            if not (piece := file.read(1 << 20)):
+                return Source.of(name, content)
+            content += piece
+        raise Error(f"this file is larger than {_MAX_BYTES >> 30} GB", f"{name}:1:1")
+
+    @staticmethod
     def read(path: str | PathLike[str]) -> "Source":
         try:
-            return Source.of(str(path), Path(path).read_bytes())
+            with open(path, "rb") as file:
+                return Source.received(str(path), file)
         except OSError as error:
             raise Error(f"cannot read the file: {error.strerror}", f"{path}:1:1") from None
 

@@ -9,7 +9,7 @@ _LEAST = f"{{{_LEAST_CHARACTERS},}}"
 _FORMS = {
     re.compile(rf'dense<"0x[0-9A-Fa-f]{_LEAST}+">'): 'dense<"\0{}">',
     re.compile(rf'"0x[0-9A-Fa-f]{_LEAST}+"'): '"\0{}"',
-    re.compile(rf"dense<\[[-+.,()\[\]\w \t\n]{_LEAST}+>", re.ASCII): "dense<[\0{}]>",
+    re.compile(rf"dense<\[(?!\[{{64}})[-+.,()\[\]\w \t\n]{_LEAST}+>", re.ASCII): "dense<[\0{}]>",
 }
 _STAND_IN = re.compile(r'(dense<"\0\d+">|"\0\d+"|dense<\[\0\d+\]>)')
 

@@ -46,7 +46,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def read_input(path: str) -> Source:
-    return (Source.of("<stdin>", sys.stdin.buffer.read()) if path == "-" else Source.read(path)).abridged()
+    return (Source.received("<stdin>", sys.stdin.buffer) if path == "-" else Source.read(path)).abridged()
 
 
 def write_output(path: str | None, content: bytes) -> None:
@@ -83,6 +83,9 @@ def run_command(action: Callable[[], int | None]) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
+        return 1
     except BrokenPipeError:
         return 141
     finally:

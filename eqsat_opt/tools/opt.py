@@ -10,6 +10,7 @@ from eqsat_opt.ir.location import Source
 from eqsat_opt.pipeline import EMITS, Settings, process
 from eqsat_opt.sharding.settings import EXTRACTS, ShardingSettings
 from eqsat_opt.tools.command import Parser, read_input, run_command, write_output
+from eqsat_opt.tools.progress import showing_progress
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,7 +40,8 @@ def _optimize(options: argparse.Namespace, settings: Settings) -> int:
     source = read_input(options.input)
     machine = None if options.machine is None else Source.read(options.machine)
     sharding = ShardingSettings(options.sharding_propagation, options.partition, machine, options.extract)
-    (text, statistics), errors = process(source, replace(settings, sharding=sharding))
+    with showing_progress():
+        (text, statistics), errors = process(source, replace(settings, sharding=sharding))
     if options.verify_diagnostics:
         from eqsat_opt.frontend.expectations import unverified
 
