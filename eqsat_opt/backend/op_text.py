@@ -70,6 +70,8 @@ def _fits_custom_form(op: Operation, form: Form) -> bool:
     if form.has_part("loop-operands"):
         lists = (op.operands, op.results, *(region.blocks[0].arguments for region in op.regions))
         return len({tuple(value.type for value in values) for values in lists}) == 1
+    if form.has_part("one-type"):
+        return len({value.type for value in (*op.operands, *op.results)}) == 1
     return form.syntax is not None
 
 
@@ -194,7 +196,8 @@ class _Writer:
     def is_spelled(self, attribute: Attribute) -> bool:
         is_operand = attribute.was_operand and len(self.op.operands) != self.form.operand_count
         default = attribute.default_in(self.op.attributes, self.operand_types)
-        return not (attribute.of_result or is_operand or self.op.attributes[attribute.name] == default)
+        is_default = self.op.attributes[attribute.name] == default and not attribute.is_always_spelled
+        return not (attribute.of_result or is_operand or is_default)
 
     def is_present(self, part: str) -> bool:
         if group := self.form.group(part):

@@ -27,6 +27,7 @@ class Attribute:
     """Whether some versions pass it as a last, constant operand."""
     default_from: Callable[[Mapping[str, Any], Sequence[Type]], Any] | None = None
     """A default that depends on the other attributes or on the operands' types."""
+    is_always_spelled: bool = False
 
     def default_in(self, attributes: Mapping[str, Any], operands: Sequence[Type]) -> Any:
         return self.default_from(attributes, operands) if self.default_from else self.default
@@ -34,6 +35,8 @@ class Attribute:
 
 RESULT_SHAPE = Attribute("shape", Kind(), of_result=lambda type: type.shape)
 RESULT_ELEMENT = Attribute("element", Kind(), of_result=lambda type: element_of(type).element)
+RESULT_COUNT = Attribute("results", Kind(), of_result=lambda _: 0)
+"""The number of results. The decoder counts them."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ class Form:
     clauses: tuple[Clause, ...] = ()
     terminator: str = ""
     """The op that the custom form may leave out at the end of a region."""
+    ignored: str = "(?!)"
+    """A pattern for the `name = value` of attributes that say nothing. Only an op that stays keeps them."""
+    is_loosely_typed: bool = False
+    """Whether it is pure on unranked tensors too, and may state any result type."""
 
     def has_part(self, name: str) -> bool:
         return f"{{{name}}}" in (self.syntax or "")

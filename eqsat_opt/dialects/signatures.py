@@ -10,7 +10,7 @@ from eqsat_opt.ir.types import Type
 type Types = Sequence[Type]
 type Signature = tuple[Types, Types]
 
-INDEX, BOOLEAN = Type("index"), Type("i1")
+INDEX, BOOLEAN, NONE = Type("index"), Type("i1"), Type("none")
 
 _TYPE_NAME = re.compile(r"!?[\w$.\-]++(?: ?(<))?")
 _SEPARATOR = re.compile(r"(?:,|->|(?:in)?to\b) ?")
@@ -124,6 +124,7 @@ def _tuple(types: Types, _: int) -> Signature:
 SHORTHANDS = {
     "functional-type": Shorthand(_split_last, write_function_type),
     "same-type": Shorthand(lambda types, count: ([_only(types)] * count, types), _same_or_functional),
+    "one-type": Shorthand(lambda types, count: ([_only(types)] * count, types), _same_or_functional),
     "same-types": Shorthand(lambda types, _: (types, types), lambda operands, _: listed(operands)),
     "operand-types": Shorthand(lambda types, _: (types, ()), lambda operands, _: listed(operands)),
     "operands-type": Shorthand(

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.forms import Attribute
+from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.dialects.linalg import ELEMENTWISE, SEGMENTS
+from eqsat_opt.dialects.tensorflow import PERMUTATION
 from eqsat_opt.egraph.bodies import Bodies
 from eqsat_opt.egraph.foreign import ForeignAttributes
 from eqsat_opt.egraph.literals import Literals
@@ -36,6 +38,7 @@ class Calls:
         self.cost_factors = {
             name: function.cost_factor for name, function in self.functions.items() if is_op_name(name)
         }
+        self.disregarded = {name for name, *_ in vocabulary.requests["disregard-attributes"]}
         self.literals = Literals()
         self.bodies = Bodies()
         self.foreign = ForeignAttributes()
@@ -45,13 +48,20 @@ class Calls:
         is_op = function is not None and function.kind == "constructor" and is_op_name(op.name)
         return function if is_op and op.is_decoded else None
 
+    def disregards_attributes(self, op: Operation) -> bool:
+        """Whether a rule file has said that the op is pure, whatever its attributes."""
+        return self._declared_name(op) in self.disregarded
+
     def term(self, op: Operation) -> Term | None:
         """None if the op does not fit its constructor."""
         function = self.constructor_of(op)
         assert function is not None
         sorts = [sort for sort in function.inputs if sort not in (*_OPERAND_SORTS, "Region")]
         operands = _grouped(op.operands[: _operand_count(op)], function.inputs)
-        if op.name in FORMS:
+        attributes: list[Any] | None
+        if self.disregards_attributes(op):
+            attributes = None if sorts else []
+        elif op.name in FORMS:
             attributes = None if op.extra_attributes else self._arguments(op, sorts)
         else:
             attributes = self.foreign.arguments(op.name, op.extra_attributes, sorts)
@@ -130,8 +140,10 @@ class Calls:
         return Call(name, tuple(operands), attributes, tuple(bodies))
 
     def _declared_name(self, op: Operation) -> str:
-        older = f"{op.name}/{len(op.operands)}"
-        return older if older in self.functions else op.name
+        """A suffix picks out the ops with that many operands, or the custom calls of that target."""
+        name = as_stablehlo(op.name)
+        suffix = op.attributes.get("call_target_name", len(op.operands[: _operand_count(op)]))
+        return f"{name}/{suffix}" if f"{name}/{suffix}" in self.functions else name
 
     def _arguments(self, op: Operation, sorts: Sequence[str]) -> list[Any] | None:
         values = [op.attributes[attribute.name] for attribute in _attributes_of(op.name)]
@@ -165,7 +177,7 @@ def _attributes_of(name: str) -> Iterator[Attribute]:
 
 def _operand_count(op: Operation) -> int | None:
     """Leaves out a last operand that stands for an attribute, or is just a destination."""
-    if op.name in ELEMENTWISE:
+    if op.name in ELEMENTWISE or op.attributes.get(PERMUTATION.name):
         return -1
     return FORMS[op.name].operand_count if op.name in FORMS else None
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 
 from eqsat_opt.dialects import FORMS
+from eqsat_opt.dialects.forms import Form
+from eqsat_opt.dialects.signatures import NONE, element_of
 from eqsat_opt.ir.operations import Operation, Region, Value
 from eqsat_opt.ir.regions import used_across_blocks
+from eqsat_opt.ir.types import Type
 
 _TERMINATORS = ("linalg.yield", "tensor.yield", "stablehlo.return", "mhlo.return")
 
@@ -17,9 +20,13 @@ def is_pure(op: Operation) -> bool:
         and op.is_decoded
         and bool(op.results)
         and not op.extra_attributes
-        and all(value.type.is_modelled for value in (*op.operands, *op.results))
+        and all(_is_plain(value.type, form) for value in (*op.operands, *op.results))
         and all(map(_is_pure_region, op.regions))
     )
+
+
+def _is_plain(type: Type, form: Form) -> bool:
+    return type.is_modelled or (form.is_loosely_typed and (element_of(type).is_modelled or type == NONE))
 
 
 def _is_pure_region(region: Region) -> bool:

@@ -10,7 +10,7 @@ from eqsat_opt.egraph.dead_code import is_pure, remove_dead
 from eqsat_opt.egraph.extraction import Choice
 from eqsat_opt.egraph.extractors import Extractor
 from eqsat_opt.egraph.folding import Evaluator, Folder
-from eqsat_opt.egraph.inlining import inline_calls
+from eqsat_opt.egraph.inlining import inline_as_asked
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
 from eqsat_opt.egraph.pooling import pool_constants
@@ -61,9 +61,8 @@ class Engine:
             self.statistics.cost_before = sum(module_cost(module, prices) for module in modules)
             if self.reports_formulas:
                 self.statistics.symbolic_cost_before = symbolic_cost(modules, prices)
-            if (most_ops := self.program.inlining_limit) is not None:
-                for module in modules:
-                    inline_calls(module, most_ops)
+            for module in modules:
+                inline_as_asked(module, self.program)
             checks = TypeChecks(lowering.calls, lowering.facts, modules)
             lowered = [lowering.add_module(module) for module in modules]
         snapshot = self._saturate(lowering)

@@ -25,7 +25,6 @@ FORGET_REQUESTS = "(run-schedule (run forget-folds))"
 _ELEMENTWISE = ("Unary", "Binary", "Ternary")
 _CONSTANTS = {
     "stablehlo": "stablehlo.constant",
-    "mhlo": "mhlo.constant",
     "tosa": "tosa.const",
 } | dict.fromkeys(("arith", "math"), "arith.constant")
 _NOWHERE = Location(Source("<fold>", ""), 0)
@@ -81,7 +80,8 @@ class Folder:
         if (max(sizes) > cap and not is_uniform) or text in self.tried:
             return
         self.tried.add(text)
-        name = _CONSTANTS.get(call.name.partition(".")[0]) or next(
+        has_dialect = node.name not in ("Transpose", "Broadcast")
+        name = _CONSTANTS.get(call.name.partition(".")[0] if has_dialect else "") or next(
             (constants[item].args[0] for item in call.operands), None
         )
         results = self._results(
@@ -103,12 +103,13 @@ class Folder:
         if operand not in constants:
             return None
         dialect = constants[operand].args[0].partition(".")[0]
-        if dialect not in ("stablehlo", "mhlo"):
+        is_reordering = node.name == "Broadcast" and types[0].size == _size(constants[operand])
+        if dialect not in ("stablehlo", "chlo") and not is_reordering:
             return None
         if node.name == "Transpose":
-            return Call(f"{dialect}.transpose", (operand,), {"permutation": dims})
+            return Call("stablehlo.transpose", (operand,), {"permutation": dims})
         return Call(
-            f"{dialect}.broadcast_in_dim", (operand,), {"broadcast_dimensions": dims, "shape": types[0].shape}
+            "stablehlo.broadcast_in_dim", (operand,), {"broadcast_dimensions": dims, "shape": types[0].shape}
         )
 
     def _results(
@@ -129,6 +130,10 @@ class Folder:
         )
         results = self.evaluate(op, operands) or ()
         return [replace(literal, type=type) for literal, type in zip(results, types, strict=False)]
+
+
+def _size(constant: Term) -> int:
+    return type_from(constant.args[1].args[-1]).size
 
 
 def _closed(term: Any, constants: Mapping[ClassId, Term]) -> Any:

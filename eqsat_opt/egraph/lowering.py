@@ -10,12 +10,14 @@ from functools import lru_cache
 from typing import Any
 
 from eqsat_opt.dialects import FORMS
+from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph import generics
 from eqsat_opt.egraph.affine import to_term
 from eqsat_opt.egraph.bodies import body_facts, constant_of
 from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.dead_code import is_pure, remove_dead
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
+from eqsat_opt.egraph.placement import Placement
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
 from eqsat_opt.egraph.stencils import Stencil
 from eqsat_opt.egraph.terms import Term
@@ -83,6 +85,7 @@ class Lowering:
             for expr in attribute.results:
                 self.add_expression(expr)
         self.stencils.clear()
+        self.placement = Placement(module)
         used = used_values(module.body)
         unused = {op for op in module.body.walk() if used.isdisjoint(op.results)}
         dead = remove_dead(module.body, lambda op: self._can_float(op) or (op not in unused and is_pure(op)))
@@ -101,13 +104,16 @@ class Lowering:
         return self.stencils.get(op.written) if op.is_decoded and op.results and not op.regions else None
 
     def _may_have_term(self, op: Operation) -> bool:
+        if op in self.placement.transfers:
+            return False
         if self._stencil(op):
             return True
         function = self.calls.constructor_of(op)
         if function is None or not op.results or function.output not in ("Value", "Results"):
             return False
+        is_foreign = function.is_foreign and op.name not in FORMS
         return (
-            (is_pure(op) or (function.is_foreign and op.name not in FORMS))
+            (is_pure(op) or is_foreign or self.calls.disregards_attributes(op))
             and (function.output == "Results" or len(op.results) == 1)
             and all(has_term(value.type) for value in (*op.operands, *op.results, *op.captures()))
         )
@@ -164,7 +170,8 @@ class Lowering:
             return
         function = self.calls.constructor_of(op)
         has_projections = function is not None and function.output == "Results"
-        name = write_term(op.name) if is_op_name(term.name) or term.name == "Broadcast" else None
+        is_named = is_op_name(term.name) or term.name.startswith(("Broadcast", "Apply", "Yield"))
+        name = write_term(as_stablehlo(op.name)) if is_named else None
         for position, result in enumerate(op.results):
             number = self._new_value(scope, result)
             self.statements[number] = Statement(module, op, result)
@@ -185,7 +192,8 @@ class Lowering:
         if value not in scope.numbers:
             number = self._new_value(scope, value)
             definer = value.definer
-            if definer and constant_of(value) and self._can_float(definer):
+            is_sealed = scope.block in self.placement.regions
+            if definer and constant_of(value) and self._can_float(definer) and not is_sealed:
                 self.facts.add(f"(stated {NUMBER} {write_term(self._term(definer))})", number)
             else:
                 self.facts.add(f'(input-result "" (Val {NUMBER}))', number)

@@ -24,9 +24,9 @@ class Raised(NamedTuple):
     values: dict[ClassId, Value]
 
 
-def raise_block(reading: BlockReading, choice: Choice) -> Raised:
+def raise_block(reading: BlockReading, choice: Choice, speller: Speller | None = None) -> Raised:
     """It changes nothing."""
-    raiser = _Raiser(reading, choice)
+    raiser = _Raiser(reading, choice, speller or Speller(reading.scope.block.operations))
     raiser.walk()
     replacements = {
         value: raiser.values[owner]
@@ -48,13 +48,13 @@ def raise_anew(
 
 
 class _Raiser:
-    def __init__(self, reading: BlockReading, choice: Choice) -> None:
+    def __init__(self, reading: BlockReading, choice: Choice, speller: Speller) -> None:
         self.reading = reading
         self.choice = choice
         self.given = reading.ops
         self.options = reading.problem.options
         self.calls = self.options.calls
-        self.speller = Speller(reading.scope.block.operations)
+        self.speller = speller
         self.placements = place_generics(choice, reading.problem.roots, self.options)
         self.members: dict[ClassId, list[ClassId]] = defaultdict(list)
         """The generics whose bodies run in each kernel, producers first."""

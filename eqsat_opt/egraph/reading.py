@@ -11,7 +11,7 @@ from eqsat_opt.egraph.options import Options
 from eqsat_opt.egraph.terms import ClassId, Node
 from eqsat_opt.ir.operations import Operation, Value
 
-_WITH_SPARE_OPERAND = ("tosa.transpose", *ELEMENTWISE)
+_WITH_SPARE_OPERAND = ("tosa.transpose", "tf.Transpose", "tfl.transpose", *ELEMENTWISE)
 
 
 class GivenOp(NamedTuple):

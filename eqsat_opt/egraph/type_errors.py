@@ -15,7 +15,7 @@ from eqsat_opt.ir.types import Type
 def contradiction(statement: Statement, inferred: Type | None) -> Error | None:
     """The error, if the op is wrong. A foreign op's shape rule only says which ops its rules are about."""
     op = statement.op
-    if op.name not in FORMS or len(op.results) > 1 or is_resizing_cast(op):
+    if op.name not in FORMS or FORMS[op.name].is_loosely_typed or len(op.results) > 1 or is_resizing_cast(op):
         return None
     return shape_error(op, [inferred] if inferred else None)
 

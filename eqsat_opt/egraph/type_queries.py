@@ -65,6 +65,8 @@ class TypeQueries:
         types = [value.type for value in op.operands]
         if function is None or op.name not in FORMS or not all(type.element.isprintable() for type in types):
             return
+        if FORMS[op.name].is_loosely_typed:
+            return
         operands = [Term("Placeholder", (at, structure_of(type))) for at, type in enumerate(types)]
         term = _resizing_cast(op, operands) or self.calls.outline(
             op, operands, list(map(self._body, op.regions))

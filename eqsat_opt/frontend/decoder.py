@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from eqsat_opt.dialects import FORMS
-from eqsat_opt.dialects.forms import REQUIRED, Form
+from eqsat_opt.dialects.forms import REQUIRED, RESULT_COUNT, Form
 from eqsat_opt.frontend.bodies import bind_body_arguments, has_known_body
 from eqsat_opt.frontend.op_text import Reading, read_op
 from eqsat_opt.ir.literal import Literal
@@ -43,11 +43,11 @@ class Decoder:
                 for argument in block.arguments:
                     argument.type = Type.parse(self._expand(str(argument.type)))
             for op in block.operations:
-                self._decode(op, owner)
+                self.decode(op, owner)
                 for inner in op.regions:
                     self._decode_region(inner, op.name)
 
-    def _decode(self, op: Operation, owner: str) -> None:
+    def decode(self, op: Operation, owner: str) -> None:
         if op.written is None:
             return
         is_generic = op.written.startswith('"')
@@ -126,7 +126,9 @@ def _complete_attributes(op: Operation, form: Form, reading: Reading) -> dict[st
     for attribute in form.attributes:
         if attribute.name in attributes:
             continue
-        if attribute.of_result and reading.result_types:
+        if attribute is RESULT_COUNT:
+            attributes[attribute.name] = len(reading.result_types)
+        elif attribute.of_result and reading.result_types:
             attributes[attribute.name] = attribute.of_result(reading.result_types[-1])
         elif attribute.was_operand and (values := _constant_integers(op.operands[-1:])) is not None:
             attributes[attribute.name] = values
@@ -136,6 +138,8 @@ def _complete_attributes(op: Operation, form: Form, reading: Reading) -> dict[st
         else:
             return None
     if form.operand_count not in (None, operand_count):
+        if form.is_loosely_typed:
+            return None
         raise Error(f"{op.name} takes {form.operand_count} operands, not {operand_count}", op.location)
     return {attribute.name: attributes[attribute.name] for attribute in form.attributes}
 

@@ -158,6 +158,8 @@ class _Reader:
             case "region":
                 self.expect(_REGION)
             case "attr-dict":
+                if self.text.startswith("<{"):
+                    self.dictionary(self.group("<")[1:-1])
                 if self.text.startswith("{"):
                     self.dictionary(self.group("{"))
             case "attributes" | "attrs":
@@ -224,7 +226,7 @@ class _Reader:
                 self.reading.attributes |= group.read(value)
             elif attribute and not attribute.of_result and not self.form.is_grouped(key):
                 self.reading.attributes[attribute.name] = attribute.kind.read(value, self.affine)
-            else:
+            elif not _compiled(self.form.ignored).fullmatch(f"{key} = {value}"):
                 self.reading.extra_attributes[name] = value
                 continue
             self.samples[key] = value[:80]

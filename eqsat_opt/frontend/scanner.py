@@ -61,7 +61,7 @@ _REGION_START = re.compile(
        | [ \t]*(?://.*)?\n{_GAP}(?:{_DOTTED}{_GAP})?\}}""",
     re.VERBOSE,
 )
-_UNFINISHED = ("=", ",", ":", "->", "applies")
+_UNFINISHED = ("=", ",", ":", "->", "applies", "wraps")
 _CLOSER = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _BLANKS = re.compile(rf"({STRING})|(?:\s|//[^\n]*+){{2,}}+|[^\S ]|//[^\n]*+")
 

@@ -11,7 +11,7 @@ def open_blocks(region: Region) -> Iterator[Block]:
         if block.is_ordered:
             yield block
         for op in block.operations:
-            if op.name in ("stablehlo.while", "stablehlo.if", "stablehlo.case") and op.is_decoded:
+            if op.name.endswith(("hlo.while", "hlo.if", "hlo.case")) and op.is_decoded:
                 for inner in op.regions:
                     yield from open_blocks(inner)
 

@@ -133,7 +133,7 @@ class Declarations:
             self.packaged.add(name)
 
     def _meant(self, name: Sexpr, is_packaged: bool) -> str:
-        return str(name) if is_packaged else self.renamed.get(str(name), str(name))
+        return str(name) if is_packaged else self.vocabulary.meant_by(self.renamed.get(str(name), str(name)))
 
     def _sorts(self, sorts: Sexpr, is_packaged: bool) -> Sexpr:
         if isinstance(sorts, Group):

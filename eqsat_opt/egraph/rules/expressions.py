@@ -59,7 +59,7 @@ class Translator:
     def _function_name(self, name: Sexpr) -> str:
         if not isinstance(name, str):
             raise Error("expected the name of a function after '('", name.location)
-        meant = self.renamed.get(name, name)
+        meant = self.vocabulary.meant_by(self.renamed.get(name, name))
         if meant not in self.vocabulary.functions and meant not in BUILTINS:
             raise self.vocabulary.unknown(name)
         return name if meant is name else atom(meant, name)

@@ -54,6 +54,7 @@ def needed_sources(input_text: str, sources: Sequence[Source]) -> list[Source]:
     """Leaves out each packaged file whose `only-for` lists no text that the input or a user's file holds."""
     packaged = {source.text for source in _packaged().values()}
     texts = [input_text, *(source.text for source in sources if source.text not in packaged)]
+    texts[1:] = [text.replace("mhlo.", "stablehlo.") for text in texts[1:]]
 
     def is_needed(source: Source) -> bool:
         header = _ONLY_FOR.search(source.text) if source.text in packaged else None

@@ -97,6 +97,7 @@ def load_program(paths: RulePaths | None, fast_math: bool = False, input_text: s
     """
     sources = read_sources(paths)
     if input_text is not None:
+        input_text = input_text.replace("mhlo.", "stablehlo.")
         needed = needed_sources(input_text, sources)
         # A file may use a helper from the omitted parts, and an error should know all the names.
         with suppress(Error):
@@ -171,7 +172,7 @@ class _Assembler:
         self.relevance = Relevance(deferred, self.primitives, self.vocabulary)
         unscheduled = sorted(self.vocabulary.rulesets - self.scheduled)
         self.program.steps = ["(run)", *(f"(run {name})" for name in unscheduled), *self.steps]
-        limits = [write(command[1]) for command in self.commands if command.head == "inline-up-to"]
+        limits = [limit for (limit,) in self.vocabulary.requests["inline-up-to"]]
         self.program.inlining_limit = max((int(limit) for limit in limits if limit.isdecimal()), default=None)
         return self.program
 
@@ -227,6 +228,7 @@ class _Assembler:
             )
         fact = translator.one(command)
         assert isinstance(fact, Group)
+        self.vocabulary.requests[fact.head].append([write(item).strip('"') for item in fact[1:]])
         return [fact]
 
     def _schedule(self, schedule: Sexpr, translator: Translator) -> Sexpr:

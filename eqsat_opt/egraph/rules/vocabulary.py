@@ -1,8 +1,10 @@
 """The names that rule files may use: sorts, functions, rulesets and ops."""
 
 import difflib
+from collections import defaultdict
 from dataclasses import dataclass, field
 
+from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph.rules.sexpr import Sexpr, location_of
 from eqsat_opt.ir.location import Error
 
@@ -51,6 +53,11 @@ class Vocabulary:
     functions: dict[str, Function] = field(default_factory=dict)
     rulesets: set[str] = field(default_factory=set)
     globals: set[str] = field(default_factory=set)
+    requests: dict[str, list[list[str]]] = field(default_factory=lambda: defaultdict(list))
+    """The arguments of the facts at the top of the files, by relation."""
+
+    def meant_by(self, name: str) -> str:
+        return shared if (shared := as_stablehlo(name)) != name and shared in self.functions else name
 
     def is_taken(self, name: str) -> bool:
         return name in self.functions or name in self.sorts or name in BUILTINS or name in BASE_SORTS
