@@ -16,21 +16,6 @@ from eqsat_opt.dialects import (
 )
 from eqsat_opt.dialects.forms import Form
 
-FORMS: dict[str, Form] = {
-    name: form
-    for dialect in (
-        affine,
-        arith,
-        check,
-        chlo,
-        control,
-        functions,
-        hlo,
-        linalg,
-        tensor,
-        tensorflow,
-        tflite,
-        tosa,
-    )
-    for name, form in dialect.FORMS.items()
-}
+_DIALECTS = (affine, arith, check, chlo, control, functions, hlo, linalg, tensor, tensorflow, tflite, tosa)
+
+FORMS: dict[str, Form] = {name: form for dialect in _DIALECTS for name, form in dialect.FORMS.items()}

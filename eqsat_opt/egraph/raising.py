@@ -26,7 +26,7 @@ class Raised(NamedTuple):
 
 def raise_block(reading: BlockReading, choice: Choice, speller: Speller | None = None) -> Raised:
     """It changes nothing."""
-    raiser = _Raiser(reading, choice, speller or Speller(reading.scope.block.operations))
+    raiser = _Raiser(reading, choice, speller)
     raiser.walk()
     replacements = {
         value: raiser.values[owner]
@@ -48,13 +48,13 @@ def raise_anew(
 
 
 class _Raiser:
-    def __init__(self, reading: BlockReading, choice: Choice, speller: Speller) -> None:
+    def __init__(self, reading: BlockReading, choice: Choice, speller: Speller | None = None) -> None:
         self.reading = reading
         self.choice = choice
         self.given = reading.ops
         self.options = reading.problem.options
         self.calls = self.options.calls
-        self.speller = speller
+        self.speller = speller or Speller(reading.scope.block.operations)
         self.placements = place_generics(choice, reading.problem.roots, self.options)
         self.members: dict[ClassId, list[ClassId]] = defaultdict(list)
         """The generics whose bodies run in each kernel, producers first."""

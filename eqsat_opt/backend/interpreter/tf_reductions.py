@@ -34,7 +34,7 @@ def _extreme(reduce: Callable[..., Any], end: int) -> Meaning:
     return _reduction(extreme)
 
 
-def _mean(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
+def _mean(x: Array, axis: tuple[int, ...], keepdims: Any) -> Any:
     total, count = wide(x).sum(axis, keepdims=keepdims), np.prod([x.shape[dim] for dim in axis], dtype=int)
     return total / count if kind_of(x.dtype) in "fc" else np.sign(total) * (np.abs(total) // count)
 

@@ -23,25 +23,22 @@ def _require_within(indices: Array, sizes: Any) -> None:
         raise Error("an index is out of range")
 
 
-def _range(site: Site, start: Array, limit: Array, step: Array) -> Array:
+def _range(_: Site, start: Array, limit: Array, step: Array) -> Array:
     first, last, delta = (widened(x).reshape(()) for x in (start, limit, step))
     if delta == 0 or (float(last) - float(first)) * float(delta) < 0:
         raise Error("its steps never reach its limit")
     is_float = kind_of(start.dtype) == "f"
     count = math.ceil((last - first) / delta) if is_float else len(range(int(first), int(last), int(delta)))
-    # Folding asks for the op on any constants, which may describe far more than its type holds.
-    if site.op.results[0].type.is_tensor and site.op.results[0].type.shape not in ((count,), (-1,)):
-        raise Error(f"it gives {count} elements")
     return convert(first + np.arange(count).astype(first.dtype) * delta, start.dtype)
 
 
-def _slice(_: Site, x: Array, begin: Array, size: Array) -> Array:
-    parts = []
+def _slice(_: Site, x: Array, begin: Array, size: Array) -> Any:
+    parts: list[Any] = []
     for start, count, extent in zip(_numbers(begin), _numbers(size), x.shape, strict=True):
         parts.append(slice(start, extent if count == -1 else start + count))
         if not 0 <= start <= parts[-1].stop <= extent:
             raise Error("the slice is out of range")
-    return x[*parts, ...]
+    return x[tuple(parts)]
 
 
 def _strided_slice(site: Site, x: Array, *lists: Array) -> Any:
@@ -128,10 +125,11 @@ def _space_to_batch(site: Site, x: Array, block: Array, paddings: Array) -> Arra
 
 def _batch_to_space(_: Site, x: Array, block: Array, crops: Array) -> Array:
     parts = np.split(x, math.prod(_numbers(block)))
-    y = np.empty(np.multiply(parts[0].shape, [1, *block, *[1] * (x.ndim - 1 - block.size)]), x.dtype)
+    y: Array = np.empty(np.multiply(parts[0].shape, [1, *block, *[1] * (x.ndim - 1 - block.size)]), x.dtype)
     for phase, part in zip(_phases(block), parts, strict=True):
         y[phase] = part
-    return y[:, *(slice(low, size - high) for (low, high), size in zip(crops, y.shape[1:], strict=False))]
+    kept = [slice(low, size - high) for (low, high), size in zip(crops, y.shape[1:], strict=False)]
+    return y[*[slice(None), *kept]]
 
 
 def _tile(_: Site, x: Array, multiples: Array) -> Array:
