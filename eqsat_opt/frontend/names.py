@@ -112,7 +112,10 @@ class NameResolver:
         for piece in raw.pieces:
             if isinstance(piece, RawRegion):
                 op.regions.append(self.resolve(piece, name))
-                written.append(REGION_SLOT)
+                # The scanner drops text that is only blanks.
+                written.append(
+                    f" {REGION_SLOT}" if written[-1].lstrip() in (raw.name, REGION_SLOT) else REGION_SLOT
+                )
             else:
                 written.append(self._with_slots(piece, raw, op))
         self.scopes.pop()

@@ -91,3 +91,8 @@ def test_an_empty_file_is_an_empty_module():
 def test_cases_know_their_first_lines():
     cases = split_cases(Source.of("f", "a.b\n// -----\n\nc.d\n  // -----\ne.f // -----\n"))
     assert [(case.first_line, case.text.split()[0]) for case in cases] == [(1, "a.b"), (3, "c.d"), (6, "e.f")]
+
+
+def test_a_region_keeps_the_space_before_it():
+    text = "acme.graph {\n  acme.first\n} {\n  acme.second\n}\n"
+    assert print_module(read(text)) == text
