@@ -63,3 +63,13 @@ def weights(megabytes: int, form: str) -> Iterator[str]:
         yield "{-#\n  dialect_resources: {\n    builtin: {\n"
         yield from (f'{"," if at else ""}\n      w{at}: "0x04000000{digits()}"' for at in range(megabytes))
         yield "\n    }\n  }\n#-}\n"
+
+
+COMMUTE_AND_ASSOCIATE = """(rewrite (arith.addi x y) (arith.addi y x))
+(birewrite (arith.addi (arith.addi x y) z) (arith.addi x (arith.addi y z)))"""
+
+
+def long_sum(terms: int) -> str:
+    arguments = "".join(f", %a{at}: i32" for at in range(1, terms))
+    body = "".join(f"  %s{at} = arith.addi %s{at - 1}, %a{at} : i32\n" for at in range(1, terms))
+    return f"func.func @main(%s0: i32{arguments}) -> i32 {{\n{body}  return %s{terms - 1} : i32\n}}\n"

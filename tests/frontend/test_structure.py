@@ -2,6 +2,7 @@
 
 import pytest
 
+from eqsat_opt.backend.printer import print_module
 from eqsat_opt.frontend.parser import split_cases
 from eqsat_opt.ir.location import Source
 from tests.frontend.oracles import read, reprinted

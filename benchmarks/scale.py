@@ -1,0 +1,102 @@
+"""Time and memory of `eqsat-opt` from start to exit: beside XLA's compile time, and as inputs grow.
+
+python -m benchmarks.scale [../shared/models/transformer_train.mlir]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks import scale_inputs
+from benchmarks.models import print_row
+from eqsat_opt.backend import entry, xla
+from eqsat_opt.frontend.parser import parse
+from eqsat_opt.ir.location import Source
+
+_MEGABYTE = 1e6
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    """The peak of the command and its worker together, sampled every 20 ms."""
+    stop_reason: str
+
+
+def measured(*arguments: str | Path) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "statistics.json")
+        command = [Path(sys.executable).with_name("eqsat-opt"), *arguments, f"--stats-json={report}"]
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+            time.sleep(0.02)
+        seconds = time.perf_counter() - started
+        return Run(seconds, peak / _MEGABYTE, json.loads(report.read_text())["stop_reason"])
+
+
+def show(name: str, run: Run, remark: str = "") -> Run:
+    print_row([name, f"{run.seconds:.1f}", f"{run.megabytes:.0f}", remark or run.stop_reason])
+    return run
+
+
+def beside_xla(path: Path) -> None:
+    module, warm_up = parse(Source.read(path)), parse(Source.of("<warm-up>", scale_inputs.chain(1)))
+    xla.compiled(warm_up, entry.main_function(warm_up))
+    started = time.perf_counter()
+    xla.compiled(module, entry.main_function(module))
+    peer = time.perf_counter() - started
+    run = measured(path)
+    show(path.stem, run, f"{run.seconds / peer:.2f} of XLA:CPU's {peer:.1f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", type=Path, help="to time beside XLA's compilation of them")
+    models = parser.parse_args().models
+    print_row(["input", "seconds", "MB", "remark"])
+    print_row(["---"] * 4)
+    for model in models:
+        beside_xla(model)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def saved(pieces: Iterable[str], name: str = "input.mlir") -> Path:
+            with open(Path(folder, name), "w") as file:
+                file.writelines(pieces)
+            return Path(folder, name)
+
+        for name, make, size in (
+            ("layers", scale_inputs.layers, 200),
+            ("functions", scale_inputs.functions, 40),
+        ):
+            small = show(f"{size} {name}", measured(saved([make(size)])))
+            large = measured(saved([make(10 * size)]))
+            growth = large.seconds / small.seconds, large.megabytes / small.megabytes
+            show(
+                f"{10 * size} {name}", large, "{:.1f} times the time, {:.1f} times the memory".format(*growth)
+            )
+        show("a chain of 100,000 ops", measured(saved([scale_inputs.chain(100_000)])))
+        for form in ("hex", "decimal", "resource"):
+            path = saved(scale_inputs.weights(100, form))
+            run = measured(path)
+            share = run.megabytes * _MEGABYTE / path.stat().st_size
+            show(f"100 MB of constants, {form}", run, f"{share:.1f} times the file's size")
+        files = saved([scale_inputs.COMMUTE_AND_ASSOCIATE], "sum.egg"), saved([scale_inputs.long_sum(40)])
+        show(
+            "a sum of 40 terms, `--time-limit=5`", measured(*files, "--time-limit=5", f"--node-limit={10**9}")
+        )
+
+
+if __name__ == "__main__":
+    main()
