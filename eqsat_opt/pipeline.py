@@ -2,9 +2,9 @@
 
 import gc
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,7 @@ from eqsat_opt.egraph.rules.program import load_program
 from eqsat_opt.egraph.rules.strategy_rules import has_sharding_rules
 from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Supervisor
+from eqsat_opt.egraph.trace import Trace
 from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error, Source, diagnostic
@@ -28,9 +29,10 @@ from eqsat_opt.ir.operations import Module
 from eqsat_opt.sharding.settings import EXTRACTS, Extract, ShardingSettings
 from eqsat_opt.statistics import Statistics, timed
 
-type Emit = Literal["mlir", "cuda", "ptx", "cupy"]
+type Emit = Literal["mlir", "cuda", "ptx", "cupy", "egglog", "html", "extraction-gym"]
 
-EMITS = ("mlir", "cuda", "ptx", "cupy")
+_VIEWS = ("egglog", "html", "extraction-gym")
+EMITS = ("mlir", "cuda", "ptx", "cupy", *_VIEWS)
 _CASE_SEPARATOR = "\n// -----\n"
 
 _log = logging.getLogger(__name__)
@@ -57,6 +59,8 @@ class Settings:
     cost_model: CostModel | None = None
     extractor: GymExtractor | None = None
     """For ordinary blocks, in place of the one that `sharding.extract` names."""
+    explain: bool = False
+    only_rules: Collection[str] | None = None
 
 
 def optimize(
@@ -66,6 +70,8 @@ def optimize(
     emit: Emit = "mlir",
     fast_math: bool = False,
     validate: bool = False,
+    explain: bool = False,
+    only_rules: Collection[str] | None = None,
     sharding_propagation: bool = False,
     partition: bool = False,
     machine: str | PathLike[str] | None = None,
@@ -107,6 +113,8 @@ def optimize(
             validate=validate,
             sharding=sharding,
             cost_model=cost,
+            explain=explain,
+            only_rules=[only_rules] if isinstance(only_rules, str) else only_rules,
             extractor=extract if callable(extract) else None,
         ),
     )
@@ -117,6 +125,28 @@ def optimize(
 
 def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
     """The result of the cases that are valid, and the error of each of the others."""
+    if not settings.explain and settings.emit not in _VIEWS:
+        return _process(source, settings)
+    from eqsat_opt.inspection.explanation import explain
+    from eqsat_opt.inspection.views import view
+
+    trace, plain = Trace(), replace(settings, emit="mlir") if settings.emit in _VIEWS else settings
+    (text, statistics), errors = _process(source, plain, trace)
+
+    def rerun(rules: Collection[str], limits: Limits, recording: Trace | None) -> str:
+        again = replace(plain, only_rules=rules, limits=limits, validate=plain.validate and bool(errors))
+        return _process(source, again, recording)[0].text
+
+    with _without_collection():
+        if settings.explain and trace.program and (settings.split_input_file or not errors):
+            with timed(statistics, "explain"):
+                statistics.explanation = explain(trace, text, statistics, settings.limits, rerun)
+        if settings.emit in _VIEWS:
+            text = view(settings.emit, source, text, trace, statistics)
+    return Result(text, statistics), errors
+
+
+def _process(source: Source, settings: Settings, trace: Trace | None = None) -> tuple[Result, list[Error]]:
     statistics = Statistics()
     with Supervisor() as supervisor, _without_collection():
         with timed(statistics, "rules"):
@@ -141,9 +171,10 @@ def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
             )
             engine.cost_model = settings.cost_model
             engine.extractor = Extractor(settings.extractor or settings.sharding.extract)
+            engine.only_rules, engine.trace = settings.only_rules, trace
             sharding = settings.sharding
             is_sharded = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
-            if is_sharded and settings.emit == "mlir":
+            if is_sharded and settings.emit == "mlir" and not (trace and trace.adapt):
                 engine.saturated = Saturated()
             invalid = engine.optimize(modules)
             if engine.saturated:
@@ -235,4 +266,5 @@ def _validated(modules: Sequence[Module], settings: Settings, statistics: Statis
 def _emitted(module: Module, settings: Settings) -> str:
     if settings.emit == "mlir":
         return print_module(module, generic=settings.print_generic)
+    assert settings.emit in ("cuda", "ptx", "cupy")
     return cuda.emit(module, settings.emit, lambda exprs: simplify_expressions(exprs, settings.rules))

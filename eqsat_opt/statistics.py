@@ -1,12 +1,16 @@
 """What a run did, and how long it took."""
 
 import json
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import groupby
 
 from eqsat_opt.sharding.report import PlanReport
+
+_MOST_LISTED_APART = 20
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,69 @@ class Iteration:
     nodes: int
     classes: int
     seconds: float
+
+
+@dataclass(frozen=True)
+class Change:
+    location: str
+    op: str
+    """Or an affine map or set."""
+    outcome: str
+    saving: int | None
+    """Its cost and that of the ops which went with it, less that of the new ops. None for one that went."""
+    rules: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    changes: list[Change]
+    rules: list[str]
+    """With these alone, the result is the same."""
+    also_needed: list[str]
+    """The rewrites among them to which no one change was traced."""
+    lost_on_cost: list[str]
+    never_matched: list[str]
+    locations: dict[str, str]
+    """Of each rule."""
+    rerun: str
+    """The flags that run only `rules`."""
+
+    def __str__(self) -> str:
+        lines = []
+        for change in self.changes:
+            saving = change.saving
+            effect = "" if saving is None else f", saving {saving}" if saving >= 0 else f", adding {-saving}"
+            lines.append(f"{change.location}: {change.op} {change.outcome}{effect}")
+            lines += [f"    by {', '.join(change.rules)}"] if change.rules else []
+        credited = {name for change in self.changes for name in change.rules}
+        helpers = [name for name in self.rules if name not in credited and name not in self.also_needed]
+        sections = {
+            "rules that led to these changes": self._one_a_line(
+                [name for name in self.rules if name in credited]
+            ),
+            "rules that support them": self._by_file(helpers),
+            "other rules that the result was not reached without": self._one_a_line(
+                self.also_needed
+            ),
+            "rules that matched but lost on cost": self._one_a_line(self.lost_on_cost),
+            "rules that never matched": self._by_file(self.never_matched),
+            "to reach the same result with only the rules that are needed, add": [f"  {self.rerun}"],
+        }
+        paragraphs = [
+            lines or ["nothing changed"],
+            *([f"{title}:", *body] for title, body in sections.items() if body),
+        ]
+        return "\n\n".join("\n".join(paragraph) for paragraph in paragraphs)
+
+    def _one_a_line(self, names: list[str]) -> list[str]:
+        return [f"  {self.locations[name]}: {name}" for name in names]
+
+    def _by_file(self, names: list[str]) -> list[str]:
+        if len(names) <= _MOST_LISTED_APART:
+            return self._one_a_line(names)
+        files = groupby(names, lambda name: self.locations[name].rsplit(":", 2)[0])
+        wrapper = textwrap.TextWrapper(110, "  ", "      ", break_long_words=False, break_on_hyphens=False)
+        return [wrapper.fill(f"{file}: {', '.join(alike)}") for file, alike in files]
 
 
 @dataclass
@@ -34,6 +101,7 @@ class Statistics:
     warnings: list[str] = field(default_factory=list)
     plans: list[PlanReport] = field(default_factory=list)
     """One for each function that was divided over a mesh."""
+    explanation: Explanation | None = None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"

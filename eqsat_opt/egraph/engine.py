@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from eqsat_opt.egraph.affine_attributes import replace_affine
@@ -19,10 +19,12 @@ from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
 from eqsat_opt.egraph.raising import Raised, raise_block
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Program
+from eqsat_opt.egraph.rules.selection import only
 from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.saturation import saturate
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.supervisor import Overrun, Supervisor
+from eqsat_opt.egraph.trace import Trace, TracedBlock
 from eqsat_opt.egraph.type_checks import TypeChecks
 from eqsat_opt.egraph.type_errors import check_unions, contradiction
 from eqsat_opt.ir.affine import AffineExpr
@@ -51,12 +53,16 @@ class Engine:
     """If given, it keeps what is needed to go on in the same e-graph."""
     cost_model: CostModel | None = None
     extractor: Extractor = field(default_factory=Extractor)
+    only_rules: Collection[str] | None = None
+    trace: Trace | None = None
 
     def optimize(self, modules: Sequence[Module]) -> dict[Module, Error]:
         """Changes the modules in place. Returns the first error of each that is not valid."""
         lowering = Lowering(self.program.vocabulary)
         prices = Prices(lowering.calls.cost_factors)
         _log.debug("loading the e-graph")
+        if self.trace:
+            self.trace.begin(modules)
         with timed(self.statistics, "lower"):
             self.statistics.cost_before = sum(module_cost(module, prices) for module in modules)
             if self.reports_formulas:
@@ -70,6 +76,8 @@ class Engine:
         if snapshot is not None:
             errors = _pin_unconfirmed(lowering, lowered, snapshot) | checks.errors(snapshot.inferred)
             options = PricedOptions(snapshot, lowering.calls, self.program.costs, self.cost_model, prices)
+            if self.trace:
+                self.trace.options = options
             if options.is_custom:
                 self._price_input(lowered, options)
             deadline = time.monotonic() + max(
@@ -78,6 +86,8 @@ class Engine:
             for item in lowered:
                 if item.module not in errors:
                     self._rebuild(item, options, deadline)
+        if self.trace:
+            self.trace.end(modules)
         self.statistics.warnings += forbidden_warnings(modules, prices.forbidden)
         self.statistics.cost_after = sum(module_cost(module, prices) for module in modules)
         if self.statistics.symbolic_cost_before:
@@ -94,10 +104,19 @@ class Engine:
         return [snapshot.simplified[expr] if snapshot else expr for expr in exprs]
 
     def _saturate(self, lowering: Lowering) -> Snapshot | None:
-        statistics = self.statistics
+        statistics, trace = self.statistics, self.trace or Trace(tables=[])
+        program = self.program if self.only_rules is None else only(self.program, self.only_rules)
         with timed(statistics, "saturate"):
             folder = Folder(self.program.vocabulary, lowering.calls, self.evaluate) if self.evaluate else None
-            saturation = saturate(self.supervisor, self.program, lowering.facts.text(), self.limits, folder)
+            trace.program, trace.facts, trace.expressions = (
+                program,
+                lowering.facts.text(),
+                lowering.expressions,
+            )
+            program = trace.adapt(program) if trace.adapt else program
+            trace.saturation = saturation = saturate(
+                self.supervisor, program, trace.facts, self.limits, folder
+            )
         statistics.stop_reason, statistics.iterations = str(saturation.stop_reason), saturation.iterations
         statistics.matches = {
             name: saturation.matches[name] for name, rule in self.program.rules.items() if not rule.is_core
@@ -107,9 +126,8 @@ class Engine:
         _log.debug("extracting from %s nodes", f"{saturation.iterations[-1].nodes:,}")
         with timed(statistics, "extract"):
             try:
-                snapshot = Snapshot(
-                    self.supervisor, self.program.vocabulary, lowering.expressions, self.program.costs.tables
-                )
+                also = [*program.costs.tables, *trace.tables]
+                snapshot = Snapshot(self.supervisor, program.vocabulary, lowering.expressions, also)
             except Overrun as overrun:
                 statistics.stop_reason = str(overrun.reason)
                 return None
@@ -148,7 +166,11 @@ class Engine:
         if not choices:
             return
         with timed(self.statistics, "raise"):
-            choice, (operations, replacements, values), is_cheaper = _cheapest(reading, choices, options)
+            choice, raised, is_cheaper = _cheapest(reading, choices, options)
+            operations, replacements, values = raised
+            if self.trace:
+                given = scope.block.operations
+                self.trace.blocks.append(TracedBlock(reading, choice, given, raised if is_cheaper else None))
             if self.saturated:
                 self.saturated.add_block(reading, choice, values, replacements if is_cheaper else {})
             if is_cheaper:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eqsat_opt.egraph.limits import Limits, StopReason
+from eqsat_opt.egraph.rules.selection import split_names
 from eqsat_opt.ir.location import Source
 from eqsat_opt.pipeline import EMITS, Settings, process
 from eqsat_opt.sharding.settings import EXTRACTS, ShardingSettings
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.fast_math,
         options.validate,
         reports_formulas=bool(options.stats or options.stats_json),
+        explain=options.explain,
+        only_rules=options.only_rules,
     )
     if options.hlo_test_infer and (options.rules or options.emit != "mlir"):
         parser.error("--hlo-test-infer runs the core rules alone, and writes MLIR")
@@ -54,6 +57,8 @@ def _optimize(options: argparse.Namespace, settings: Settings) -> int:
         )
     if errors and (options.output or not settings.split_input_file):
         return 1
+    if statistics.explanation:
+        print(statistics.explanation, file=sys.stderr)
     if options.stats:
         print(statistics, file=sys.stderr)
     if options.stats_json:
@@ -77,6 +82,13 @@ def _parser() -> Parser:
         help="how to choose among equal programs (default: auto)",
     )
     add("--validate", action="store_true", help="run the input and the result, and fail where they differ")
+    add("--explain", action="store_true", help="say on standard error which rules led to each change")
+    add(
+        "--only-rules",
+        type=split_names,
+        metavar="NAME,...",
+        help="of the rules that are loaded, run only these",
+    )
     add("--stats", action="store_true", help="report times, sizes, matches and costs on standard error")
     add("--stats-json", metavar="FILE", help="write the same report as JSON")
 
