@@ -12,7 +12,7 @@ from eqsat_opt.backend import cuda
 from eqsat_opt.backend.folding import evaluate_literals
 from eqsat_opt.backend.printer import print_module
 from eqsat_opt.egraph.engine import Engine
-from eqsat_opt.egraph.extractors import Extractor
+from eqsat_opt.egraph.extractors import EXTRACTS, Extract, Extractor
 from eqsat_opt.egraph.gym import GymExtractor
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.pricing import CostModel
@@ -26,7 +26,7 @@ from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error, Source, diagnostic
 from eqsat_opt.ir.operations import Module
-from eqsat_opt.sharding.settings import EXTRACTS, Extract, ShardingSettings
+from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.statistics import Statistics, timed
 
 type Emit = Literal["mlir", "cuda", "ptx", "cupy", "egglog", "html", "extraction-gym"]

@@ -59,9 +59,7 @@ class Explanation:
                 [name for name in self.rules if name in credited]
             ),
             "rules that support them": self._by_file(helpers),
-            "other rules that the result was not reached without": self._one_a_line(
-                self.also_needed
-            ),
+            "other rules that the result was not reached without": self._one_a_line(self.also_needed),
             "rules that matched but lost on cost": self._one_a_line(self.lost_on_cost),
             "rules that never matched": self._by_file(self.never_matched),
             "to reach the same result with only the rules that are needed, add": [f"  {self.rerun}"],

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from eqsat_opt.dialects import FORMS
+from eqsat_opt.dialects.nests import NESTS, Nest
 from eqsat_opt.ir.operations import Block
 from eqsat_opt.ir.types import DYNAMIC, Type
 
@@ -73,7 +74,9 @@ def call_cost(
         return 1
     if kind == "reshape":
         return _RESHAPE
-    if dialect == "linalg" and kind != "matmul":
+    if name in NESTS:
+        return 1 + sum(map(bytes_of, (*operands, *results))) + FLOP * _nest_flops(NESTS[name], operands)
+    if dialect == "linalg":
         operands = operands[: (FORMS[name].operand_count or 1) - 1 if name in FORMS else None]
     read = results if kind in _READS_ONLY_ITS_RESULT else operands
     indices = operands[1:] if kind == "gather" else ()
@@ -100,6 +103,17 @@ def _flops(
     if kind == "reduce" and operands:
         return size_of(operands[0])
     return size * math.prod(attributes.get("window_dimensions", ())) * _FLOPS_PER_ELEMENT.get(kind, 1)
+
+
+def _nest_flops(nest: Nest, operands: Sequence[Type]) -> int:
+    """A capital stands for a position in the input, which is no loop."""
+    loops = {
+        letter: extent
+        for letters, type in zip((nest.lhs, nest.rhs, nest.output), operands, strict=False)
+        for letter, extent in zip(letters, _extents(type), strict=False)
+        if letter.islower()
+    }
+    return (1 + nest.multiplies) * math.prod(loops.values())
 
 
 def body_flops(body: Block) -> int:

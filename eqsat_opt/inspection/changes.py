@@ -27,7 +27,9 @@ def changes_in(trace: Trace) -> list[tuple[Hashable, Change]]:
     ]
     places = Places()
     found.sort(key=lambda item: (item[0].source.first_line, item[0].offset))
-    return [(key, Change(places.text(where), op, outcome, saving)) for where, key, op, outcome, saving in found]
+    return [
+        (key, Change(places.text(where), op, outcome, saving)) for where, key, op, outcome, saving in found
+    ]
 
 
 def gone_ops(block: TracedBlock) -> dict[Operation, int]:

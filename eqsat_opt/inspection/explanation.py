@@ -23,7 +23,7 @@ type Rerun = Callable[[Collection[str], Limits, Trace | None], str]
 """The result with only those rules."""
 
 # The search for the rules that a guess left out counts nodes and not seconds, so that it is repeatable.
-_NODES_TO_RERUN, _NODES_FOR_STARTING = 40_000, 2000
+_NODES_TO_RERUN, _NODES_FOR_STARTING = 24_000, 2000
 _RECORDING_SLACK = 3
 """Recording takes this many times the time and memory, at most."""
 
@@ -43,7 +43,7 @@ def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rer
         slack = {name: getattr(limits, name) * _RECORDING_SLACK for name in ("time_limit", "memory_limit")}
         rerun(matched, replace(limits, **slack), recorder.trace)
     causes = causes_of_changes(recorder)
-    rules = _Rules(program, {rule_name(item): item for item in script.commands} if script else {}, matched)
+    rules = _Rules(program, script.commands if script else [], trace.saturation.matches, matched)
     changes = [(key, replace(change, rules=rules.shown(causes.get(key, ())))) for key, change in changes]
     credited = {name for _, change in changes for name in change.rules}
     size = statistics.iterations[-1].nodes if statistics.iterations else 0
@@ -86,11 +86,16 @@ class _Search:
 class _Rules:
     """The rules that matched. A rewrite makes values equal, and any other helps by deriving facts."""
 
-    def __init__(self, program: Program, commands: dict[str | None, Group], matched: list[str]) -> None:
+    def __init__(
+        self, program: Program, script: list[Group], in_saturation: Collection[str], matched: list[str]
+    ) -> None:
+        commands = {rule_name(item): item for item in script}
+        self.later = {name for name in matched if name not in in_saturation}
+        """Those that matched while the result was divided over a mesh."""
         self.program = program
         self.matched = matched
-        self.reads = {name: names_in([commands[name][1]]) for name in matched}
-        self.writes = {name: names_in([commands[name][2]]) for name in matched}
+        self.reads = {name: names_in(commands.get(name, [])[1:2]) for name in matched}
+        self.writes = {name: names_in(commands.get(name, [])[2:3]) for name in matched}
         self.uniting = [name for name in matched if not self.writes[name].isdisjoint((*UNIONS, *FOLDS))]
         self.rewrites = {name for name in self.uniting if not self._is_affine_machinery(name)}
         core = [item[1] for name, item in commands.items() if name and program.rules[name].is_core]
@@ -117,11 +122,13 @@ class _Rules:
 
     def _with_helpers(self, rewrites: set[str]) -> list[str]:
         tables = {
-            name for name, item in self.program.vocabulary.functions.items() if item.kind in ("function", "relation")
+            name
+            for name, item in self.program.vocabulary.functions.items()
+            if item.kind in ("function", "relation")
         }
         tables.update(self.program.costs.tables, self.program.vocabulary.node_tables(*CLASS_SORTS))
         chosen, read = set[str](), self.always_read & tables
-        new = rewrites.union(name for name in self.uniting if name not in self.rewrites)
+        new = rewrites | self.later | set(self.uniting).difference(self.rewrites)
         while True:
             chosen |= new
             read |= tables & set().union(*(self.reads[name] for name in new))

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eqsat_opt.egraph.extractors import EXTRACTS
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.rules.selection import split_names
 from eqsat_opt.ir.location import Source
 from eqsat_opt.pipeline import EMITS, Settings, process
-from eqsat_opt.sharding.settings import EXTRACTS, ShardingSettings
+from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.tools.command import Parser, read_input, run_command, write_output
 from eqsat_opt.tools.progress import showing_progress
 
