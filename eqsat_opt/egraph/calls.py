@@ -99,7 +99,7 @@ class Calls:
         others = iter(attributes)
         args = tuple(next(queues.get(sort, others)) for sort in function.inputs)
         name = self._declared_name(op)
-        term: Term = _expand(function.expansion, name, args) if function.expansion else Term(name, args)
+        term: Term = expand(function.expansion, name, args) if function.expansion else Term(name, args)
         return term
 
     def call(self, node: Node) -> Call | None:
@@ -131,7 +131,7 @@ class Calls:
         if name not in FORMS:
             extra = self.foreign.attributes(name, values)
             return None if extra is None or bodies else Call(name, tuple(operands), extra_attributes=extra)
-        names = [attribute.name for attribute in _attributes_of(name)]
+        names = [attribute.name for attribute in attributes_of(name)]
         if len(names) != len(values) or not all(map(self.bodies.is_valid, bodies)):
             return None
         attributes = dict(zip(names, values, strict=True))
@@ -146,7 +146,7 @@ class Calls:
         return f"{name}/{suffix}" if f"{name}/{suffix}" in self.functions else name
 
     def _arguments(self, op: Operation, sorts: Sequence[str]) -> list[Any] | None:
-        values = [op.attributes[attribute.name] for attribute in _attributes_of(op.name)]
+        values = [op.attributes[attribute.name] for attribute in attributes_of(op.name)]
         if len(values) != len(sorts):
             return None
         arguments = [self._argument(value, sort) for value, sort in zip(values, sorts, strict=True)]
@@ -171,7 +171,7 @@ class Calls:
         return None
 
 
-def _attributes_of(name: str) -> Iterator[Attribute]:
+def attributes_of(name: str) -> Iterator[Attribute]:
     return (attribute for attribute in FORMS[name].attributes if attribute is not SEGMENTS)
 
 
@@ -196,9 +196,9 @@ def _grouped(operands: Sequence[Any], inputs: Sequence[str]) -> list[Any] | None
     ]
 
 
-def _expand(template: Sexpr, name: str, args: Sequence[Any]) -> Any:
+def expand(template: Sexpr, name: str, args: Sequence[Any]) -> Any:
     if not isinstance(template, str):
-        return Term(template.head, tuple(_expand(item, name, args) for item in template[1:]))
+        return Term(template.head, tuple(expand(item, name, args) for item in template[1:]))
     if template.startswith("_"):
         return args[int(template[1:])]
     return name if template == "name" else template.strip('"')
