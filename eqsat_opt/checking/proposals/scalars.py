@@ -1,0 +1,250 @@
+"""Constants, elementwise ops, and the ops that have no proposer of their own."""
+
+import math
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from eqsat_opt.backend.arrays import dtype_of, has_dtype, integer_range, literal_of
+from eqsat_opt.backend.interpreter import can_evaluate
+from eqsat_opt.backend.interpreter.conversion import convert
+from eqsat_opt.checking import elements
+from eqsat_opt.checking.building import Builder, Draft, Proposer
+from eqsat_opt.checking.dice import Dice
+from eqsat_opt.checking.primitives import Mismatch
+from eqsat_opt.checking.rulebook import Rulebook
+from eqsat_opt.checking.stock import ELEMENTWISE
+from eqsat_opt.dialects import FORMS
+from eqsat_opt.dialects.attribute_kinds import Flags, NumberedKeyword
+from eqsat_opt.dialects.forms import REQUIRED, Attribute
+from eqsat_opt.egraph.calls import attributes_of, expand
+from eqsat_opt.egraph.rules.sexpr import Group
+from eqsat_opt.egraph.terms import Term
+from eqsat_opt.egraph.value_types import type_from, type_term
+from eqsat_opt.ir.types import Type
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "comparison_direction": ("EQ", "NE", "LT", "LE", "GT", "GE"),
+    "nan_mode": ("PROPAGATE", "PROPAGATE", "IGNORE"),
+    "round": ("false", "true"),
+    "exponent_bits": (2, 5, 8, 11),
+    "mantissa_bits": (1, 2, 7, 10, 23),
+}
+_ORDERS = {"b": "UNSIGNED", "u": "UNSIGNED", "i": "SIGNED"}
+
+
+def choices_for(attribute: Attribute) -> tuple[Any, ...]:
+    """The values of an attribute that is one of a few words."""
+    return (
+        attribute.kind.names
+        if isinstance(attribute.kind, NumberedKeyword)
+        else _CHOICES.get(attribute.name, ())
+    )
+
+
+def _attribute(dice: Dice, attribute: Attribute, operand: str, want: Type) -> Any:
+    """None if nothing is known of it."""
+    if choices := choices_for(attribute):
+        return dice.choice(choices)
+    if isinstance(attribute.kind, Flags):
+        named = [word for word in dice.words if word in attribute.kind.names]
+        flags = [flag for flag in attribute.kind.names if dice.chance(0.8 if flag in named else 0.3)]
+        return frozenset(flags if dice.chance(0.7 if named else 0.3) else ())
+    match attribute.name:
+        case "compare_type":
+            order = _ORDERS.get(elements.kind(operand)) or dice.choice(("FLOAT", "FLOAT", "TOTALORDER"))
+            return dice.choice(("NOTYPE", order))
+        case "min_val" | "max_val":
+            bound = dice.randint(0, 6) * (-1 if attribute.name == "min_val" else 1)
+            return f"{float(bound) if elements.is_inexact(operand) else bound} : {operand}"
+    if attribute.of_result:
+        return attribute.of_result(want)
+    return None if attribute.default is REQUIRED else attribute.default
+
+
+@cache
+def _operators(book: Rulebook, head: str) -> list[str]:
+    return [
+        name
+        for name, function in book.functions.items()
+        if isinstance(function.expansion, Group) and function.expansion.head == head
+        if can_evaluate(name.partition("/")[0])
+    ]
+
+
+def _operator_name(op: Draft) -> str:
+    builder, want = op.builder, op.want
+    if operator := op.known(0):
+        return str(operator.args[0])
+    names = _operators(builder.book, op.atom.head)
+    fitting = [name for name in names if elements.takes(name.partition("/")[0], want.element)] or names
+    # StableHLO is what most rules meet, and MHLO repeats it.
+    dialect = op.dice.choice(("stablehlo", "stablehlo", "")) if want.container else ("arith", "math")
+    fitting = [name for name in fitting if name.startswith(dialect)] or fitting
+    for atom in builder.query.definitions(op.atom.args[0])[:1]:
+        return str(builder.need(atom.args[0], lambda: op.dice.choice(fitting)))
+    return op.dice.choice(fitting)
+
+
+def _elementwise(op: Draft) -> None:
+    builder, dice, want = op.builder, op.dice, op.want
+    declared = _operator_name(op)
+    function, name = builder.book.functions.get(declared), declared.partition("/")[0]
+    if function is None or not isinstance(function.expansion, Group) or name not in FORMS:
+        raise Mismatch
+    template, count = function.expansion[1], len(op.atom.args) - 1
+    element = _operand_element(op, name, str(template[3]).strip('"'))
+
+    def operator() -> Any:
+        result = want if not elements.is_cast(name) or elements.casts(name, element, want.element) else None
+        result = result or want.with_element(dice.choice(dice.elements))
+        values = [_attribute(dice, attribute, element, result) for attribute in attributes_of(name)]
+        values = [
+            builder.any_of(sort) if value is None else value
+            for value, sort in zip(values, function.inputs[count:], strict=True)
+        ]
+        return expand(template, declared, [None] * count + values)
+
+    agreement = op.attribute(0, operator).args[1]
+    main = want.with_element(element)
+    # An operand that is an op may not reach the wanted type, and the others then follow it.
+    places = sorted(
+        range(count),
+        key=lambda at: (op.known(1 + at) is None, not builder.query.definitions(op.atom.args[1 + at])),
+    )
+    for at in places:
+        wanted = _operand_type(dice, name, agreement, at, main)
+        found = builder.type_of(
+            builder.build(
+                op.atom.args[1 + at],
+                wanted,
+                (0,) if wanted.shape == (1,) and _is_parameter(agreement, at) else None,
+            )
+        )
+        if (
+            wanted.shape == main.shape
+            and (found.rank or agreement not in ("select", "clamp"))
+            and not _is_parameter(agreement, at)
+        ):
+            main = replace(main, shape=found.shape, container=found.container)
+        if (
+            wanted.element == main.element
+            and at >= elements.main_operand(name)
+            and not _is_parameter(agreement, at)
+        ):
+            main = main.with_element(found.element)
+
+
+def _operand_element(op: Draft, name: str, result: str) -> str:
+    dice, wanted = op.dice, op.want.element
+    if known := op.known_type(1 + elements.main_operand(name)):
+        return known.element
+    if elements.is_cast(name):
+        fitting = [element for element in dice.elements if elements.casts(name, element, wanted)]
+        if fitting:
+            return (
+                op.builder.element
+                if op.builder.element in fitting and dice.chance(0.3)
+                else dice.choice(fitting)
+            )
+    preferred = op.builder.element if result == "i1" else wanted
+    if result == "%" and elements.COMPLEX in dice.elements and dice.chance(0.5):
+        preferred = elements.COMPLEX
+    if elements.takes(name, preferred) and not (elements.kind(preferred) == "c" and "complex" in result):
+        return preferred
+    return dice.choice([element for element in dice.elements if elements.takes(name, element)])
+
+
+def _is_parameter(agreement: str, at: int) -> bool:
+    return (agreement == "first" and at > 0) or (agreement == "stretched two" and at == 2)
+
+
+def _operand_type(dice: Dice, name: str, agreement: str, at: int, main: Type) -> Type:
+    if _is_parameter(agreement, at):
+        return Type.tensor((1,), main.element if agreement == "first" else "i8")
+    type = main.with_element("i1") if at < elements.main_operand(name) else main
+    if agreement == "same shape" and at:
+        return type.with_element("i32")
+    if (agreement, at) in (("select", 0), ("clamp", 0), ("clamp", 2)) and dice.chance(0.25):
+        return replace(type, shape=(), container="" if name.startswith("arith") else type.container)
+    if agreement.startswith("stretched") and dice.chance(0.3):
+        return replace(type, shape=tuple(dice.choice((1, extent)) for extent in type.shape))
+    return type
+
+
+def _element_value(dice: Dice, element: str) -> Any:
+    if not elements.is_inexact(element):
+        return dice.integer_of(element)
+    return dice.choice((-0.0, math.inf, -math.inf, math.nan)) if dice.chance(0.2) else dice.real()
+
+
+def literal_term(builder: Builder, values: list[Any], type: Type) -> Term:
+    """One value makes a splat."""
+    exact = np.array(values, dtype_of(type) if not elements.is_inexact(type.element) else np.float64)
+    array = np.resize(convert(exact, dtype_of(type)), type.shape if len(values) > 1 else ())
+    literal = literal_of(array, type if len(values) > 1 else replace(type, shape=()))
+    term = builder.stock.calls.literals.term(replace(literal, type=type))
+    builder.stock.note_constants()
+    return term
+
+
+def _constant(op: Draft) -> None:
+    builder, dice, type = op.builder, op.dice, op.want
+    form = None
+    for atom in builder.query.definitions(op.atom.args[1])[:1]:
+        form, type = atom.head, type_from(builder.need(atom.args[-1], lambda: type_term(op.want)))
+    if not has_dtype(type) or not type.is_static:
+        raise Mismatch
+    is_arith = (
+        not type.container
+        or type.element == "index"
+        or any(word.startswith(("arith.", "math.")) for word in dice.words)
+    )
+    op.attribute(0, lambda: "arith.constant" if is_arith else "stablehlo.constant")
+
+    def literal() -> Term:
+        if op.content and len(op.content) == type.size:
+            return literal_term(builder, list(op.content), type)
+        is_dense = form == "Dense" or (form is None and dice.chance(0.3))
+        count = type.size if is_dense and 0 < type.size <= 100 else 1
+        return literal_term(builder, [_element_value(dice, type.element) for _ in range(count)], type)
+
+    term = op.attribute(1, literal)
+    scalar = term.args[0]
+    if not builder.stock.calls.literals.is_valid(term) or (
+        term.name == "Splat" and scalar.name == "Int" and scalar.args[0] not in integer_range(dtype_of(type))
+    ):
+        raise Mismatch
+
+
+def _other(op: Draft) -> None:
+    """Operands get the wanted type, and attributes whatever their names and sorts suggest."""
+    function, name = op.builder.book.functions[op.atom.head], op.atom.head.partition("/")[0]
+    attributes = iter(attributes_of(name) if name in FORMS else ())
+    for at, sort in enumerate(function.inputs):
+        if sort == "Value":
+            op.builder.build(op.atom.args[at], op.want)
+        elif sort == "Values":
+            op.operands(at, [op.want.shape] * op.length(op.dice.randint(1, 2), at))
+        elif sort == "ValueType":
+            op.attribute(at, lambda: type_term(op.want))
+        elif attribute := next(attributes, None):
+            op.attribute(at, partial(_any_attribute, op, attribute, sort))
+
+
+def _any_attribute(op: Draft, attribute: Attribute, sort: str) -> Any:
+    value, rank = _attribute(op.dice, attribute, op.want.element, op.want), op.want.rank
+    if value is not None and (sort == "String" or op.dice.chance(0.5)):
+        return value
+    if sort == "Ints" and op.dice.chance(0.7):
+        return op.dice.choice((op.dice.order(rank), op.dice.dims(rank), op.want.shape))
+    return op.dice.randint(-1, rank) if sort == "i64" else op.builder.any_of(sort)
+
+
+PROPOSERS: dict[str, Proposer] = {
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
+    "Constant": _constant,
+    "": _other,
+}

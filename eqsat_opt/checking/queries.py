@@ -1,0 +1,171 @@
+"""A rule's query as a flat list of atoms, in which a helper can give way to a rule that derives it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from eqsat_opt.checking.primitives import UNIT, Mismatch, literal_value
+from eqsat_opt.checking.rulebook import Clause, Rulebook
+from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX
+from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, is_literal
+
+
+class Variable:
+    __slots__ = ("name",)
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+
+
+class Atom(NamedTuple):
+    """`head(args) = result`, over variables and plain values."""
+
+    head: str
+    args: tuple[Any, ...]
+    result: Any
+    is_made: bool = False
+    """Whether an action computes it. Otherwise the input must hold it."""
+    depth: int = 0
+    """How many rules lie between it and the rule that is being checked."""
+
+
+type Scope = dict[str, Any]
+
+
+class Query:
+    """Its methods raise Mismatch when it comes to contradict itself."""
+
+    def __init__(self, book: Rulebook) -> None:
+        self.book = book
+        self.atoms: list[Atom] = []
+        self.aliases: dict[Variable, Any] = {}
+        self.scope: Scope = {}
+        self.unfolded: list[Atom] = []
+
+    @classmethod
+    def of(cls, book: Rulebook, clause: Clause) -> Self:
+        query = cls(book)
+        for fact in clause.query:
+            query.add(fact, query.scope)
+        return query.settled()
+
+    def copy(self) -> Self:
+        other = type(self)(self.book)
+        other.atoms, other.aliases = list(self.atoms), dict(self.aliases)
+        other.scope, other.unfolded = dict(self.scope), list(self.unfolded)
+        return other
+
+    def add(self, expression: Sexpr, scope: Scope, is_made: bool = False, depth: int = 0) -> Any:
+        """The variable or the plain value that stands for the expression."""
+        if isinstance(expression, str):
+            if is_literal(expression):
+                return literal_value(expression)
+            if expression in self.book.globals:
+                return self.add(self.book.globals[expression], {}, is_made, depth)
+            name = "" if depth else expression.partition(VARIABLE_SUFFIX)[0]
+            return Variable() if expression == "_" else scope.setdefault(expression, Variable(name))
+        if not expression:
+            return UNIT
+        head, args = expression.head, tuple(self.add(item, scope, is_made, depth) for item in expression[1:])
+        if head == "=":
+            for other in args[1:]:
+                self.unify(args[0], other)
+            return UNIT
+        result = UNIT if self.book.kind(head) == "relation" else Variable()
+        if head == "operand-at" and not is_made:
+            head, args, result = "vec-get", args[:2], args[2]
+        self.atoms.append(Atom(head, args, result, is_made, depth))
+        return result
+
+    def add_lets(self, actions: Sequence[Sexpr], scope: Scope, depth: int = 0) -> None:
+        for action in actions:
+            if isinstance(action, Group) and action.head == "let":
+                scope[str(action[1])] = self.add(action[2], scope, True, depth)
+
+    def find(self, arg: Any) -> Any:
+        while isinstance(arg, Variable) and arg in self.aliases:
+            arg = self.aliases[arg]
+        return arg
+
+    def unify(self, first: Any, second: Any) -> None:
+        first, second = self.find(first), self.find(second)
+        if not isinstance(second, Variable) or (
+            isinstance(first, Variable) and second.name and not first.name
+        ):
+            first, second = second, first
+        if isinstance(second, Variable):
+            if second is not first:
+                self.aliases[second] = first
+        elif first != second:
+            raise Mismatch
+
+    def unfoldings(self, goal: Atom, is_fast_math: bool) -> Iterator[tuple[Clause, Group]]:
+        """The actions that could derive the atom."""
+        for clause in self.book.writers[goal.head]:
+            for action in clause.actions if is_fast_math or not clause.is_fast_math else ():
+                if isinstance(action, Group) and entry_of(action).head == goal.head:
+                    yield clause, action
+
+    def unfold(self, goal: Atom, clause: Clause, action: Group) -> Self:
+        """A copy in which the clause's query takes the place of the atom that its action derives."""
+        other, scope, depth = self.copy(), dict[str, Any](), goal.depth + 1
+        other.atoms.remove(goal)
+        other.unfolded.append(goal)
+        for fact in clause.query:
+            other.add(fact, scope, depth=depth)
+        other.add_lets(clause.actions, scope, depth)
+        parts = [*entry_of(action)[1:], *(action[2:] if action.head == "set" else ())]
+        for arg, part in zip((*goal.args, goal.result), parts, strict=False):
+            other.unify(arg, other.add(part, scope, True, depth))
+        return other.settled()
+
+    def settled(self) -> Self:
+        """Merges the atoms that must agree: equal calls, and the constructors of one term."""
+        count = -1
+        while count != len(self.aliases):
+            count = len(self.aliases)
+            self.unfolded = list(map(self._resolved, self.unfolded))
+            calls = {(atom.head, atom.args): atom for atom in self.unfolded}
+            terms: dict[tuple[str, Any], Atom] = {}
+            atoms = []
+            for atom in sorted(map(self._resolved, self.atoms), key=lambda atom: atom.is_made):
+                first = calls.setdefault((atom.head, atom.args), atom)
+                if first is atom and self.book.kind(atom.head) == "constructor" and atom.head != "Val":
+                    first = terms.setdefault((atom.head, atom.result), atom)
+                if first is atom:
+                    atoms.append(atom)
+                    continue
+                for mine, theirs in zip((*atom.args, atom.result), (*first.args, first.result), strict=True):
+                    self.unify(theirs, mine)
+            self.atoms = atoms
+        self.mentions: dict[Variable, list[Atom]] = defaultdict(list)
+        for atom in self.atoms:
+            for arg in dict.fromkeys((*atom.args, atom.result)):
+                if isinstance(arg, Variable):
+                    self.mentions[arg].append(atom)
+        return self
+
+    def _resolved(self, atom: Atom) -> Atom:
+        return Atom(atom.head, tuple(map(self.find, atom.args)), self.find(atom.result), *atom[3:])
+
+    def definitions(self, arg: Any) -> list[Atom]:
+        """The constructors and lists that a variable is matched against."""
+        return [
+            atom
+            for atom in (self.mentions.get(arg, ()) if isinstance(arg, Variable) else ())
+            if atom.result is arg and atom.head != "Val"
+            if atom.head == "vec-of" or self.book.kind(atom.head) == "constructor"
+        ]
+
+    def sort_of(self, variable: Variable) -> str | None:
+        for atom in self.mentions.get(variable, ()):
+            if function := self.book.functions.get(atom.head):
+                return (
+                    function.output if atom.result is variable else function.inputs[atom.args.index(variable)]
+                )
+        return None
+
+
+def entry_of(action: Group) -> Group:
+    """The row or the function's entry that an action is about."""
+    return action[1] if action.head == "set" and isinstance(action[1], Group) else action
