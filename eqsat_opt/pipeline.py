@@ -188,7 +188,7 @@ def _process(source: Source, settings: Settings, trace: Trace | None = None) -> 
     outcomes = [invalid.get(case, case) if isinstance(case, Module) else case for case in cases]
     _log.debug("writing the result")
     with timed(statistics, "emit"):
-        texts = ["" if isinstance(outcome, Error) else _emitted(outcome, settings) for outcome in outcomes]
+        texts = ["" if isinstance(each, Error) else _emitted(each, settings, statistics) for each in outcomes]
     separator = _CASE_SEPARATOR.replace("//", "#") if settings.emit == "cupy" else _CASE_SEPARATOR
     return Result(separator.join(texts), statistics), [item for item in outcomes if isinstance(item, Error)]
 
@@ -263,8 +263,13 @@ def _validated(modules: Sequence[Module], settings: Settings, statistics: Statis
     return errors
 
 
-def _emitted(module: Module, settings: Settings) -> str:
+def _emitted(module: Module, settings: Settings, statistics: Statistics) -> str:
     if settings.emit == "mlir":
         return print_module(module, generic=settings.print_generic)
     assert settings.emit in ("cuda", "ptx", "cupy")
-    return cuda.emit(module, settings.emit, lambda exprs: simplify_expressions(exprs, settings.rules))
+    from eqsat_opt.egraph.kernel_rules import KernelRules
+
+    with Supervisor() as supervisor:
+        return cuda.emit(
+            module, settings.emit, KernelRules(supervisor, settings.rules, settings.limits, statistics)
+        )

@@ -3,11 +3,11 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from functools import partial
 
 from eqsat_opt import pipeline
 from eqsat_opt.backend import archives, cuda, entry, interpreter, xla
 from eqsat_opt.backend.arrays import Array, type_of
+from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.parser import parse
 from eqsat_opt.tools.command import Parser, read_input, run_command, write_output
 
@@ -37,8 +37,12 @@ def _run(options: argparse.Namespace) -> None:
         function = entry.main_function(module, name)
         inputs = entry.carried_over(inputs, variables, module, function)
     if options.device in _KERNEL_DEVICES:
-        simplify = partial(pipeline.simplify_expressions, rules=options.rules)
-        results = cuda.run(module, function, inputs, options.device, simplify)
+        from eqsat_opt.egraph.kernel_rules import KernelRules
+
+        with Supervisor() as supervisor:
+            results = cuda.run(
+                module, function, inputs, options.device, KernelRules(supervisor, options.rules)
+            )
     else:
         results = _RUNNERS[options.device](module, function, inputs)
     write_output(options.output, archives.packed(results) if options.output else _listing(results).encode())

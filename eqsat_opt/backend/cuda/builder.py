@@ -1,131 +1,233 @@
-"""Assembles a loop nest from the tensors that an op reads and the scalar ops that it runs."""
+"""Assembles a loop nest by asking for elements. Those of the kernel's members are computed in place."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-
-import numpy as np
+from dataclasses import replace
+from typing import Literal
 
 from eqsat_opt.backend.arrays import array_of
 from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.elements import Element, Scalar
-from eqsat_opt.backend.cuda.indices import ZERO, bounds, dims_of, is_computable, is_linear, weighted_sum
-from eqsat_opt.backend.cuda.nests import Access, Accumulator, Nest, Parameter
-from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
-from eqsat_opt.backend.hints import is_hint
-from eqsat_opt.ir.affine import AffineExpr, Constant, Dim, evaluate, substitute
+from eqsat_opt.backend.cuda.errors import compiling
+from eqsat_opt.backend.cuda.graph import Indices, Node, Pointwise, Reduction
+from eqsat_opt.backend.cuda.indices import FIRST_SYMBOL, bounds, collected, counter, counter_type, offset_of
+from eqsat_opt.backend.cuda.loops import Loops, Split
+from eqsat_opt.backend.cuda.nests import Access, Counter, Definition, Fold, Nest, Parameter, Statement, Total
+from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor, Values
+from eqsat_opt.ir.affine import AffineExpr, Constant
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Operation, Value
 
-type Indices = Sequence[AffineExpr]
+type Scalars = Sequence[Scalar]
 
-_INDEX = Element.named("index")
-_MOST_CHECKED_POINTS = 10**7
+INDEX, BOOLEAN = Element.named("index"), Element.named("i1")
 
 
-@contextmanager
-def compiling(op: Operation) -> Iterator[None]:
-    """Refuses `op` if its text says more than was decoded, and places errors at it."""
-    try:
-        if not op.is_decoded:
-            raise Error("there is no kernel for this op")
-        yield
-        for name in op.extra_attributes:
-            if not is_hint(name):
-                raise Error(f"its attribute '{name}' is not understood")
-    except Error as error:
-        if error.where:
-            raise
-        raise Error(f"cannot compile '{op.name}' for CUDA: {error.message}", op.location) from None
+def build_nest(
+    ranges: Sequence[int],
+    inner: Collection[int],
+    members: Sequence[Node],
+    write: Callable[["NestBuilder"], None],
+    may_collide: bool = False,
+) -> tuple[Nest, dict[Parameter, Buffer]]:
+    """The nest that `write` fills, with the buffer for each of its arrays."""
+    factors: Sequence[Sequence[int]] = [[extent] for extent in ranges]
+    while True:
+        builder = NestBuilder(Loops(factors), members)
+        try:
+            write(builder)
+        except Split as split:
+            factors = split.factors
+        else:
+            return builder.finish(inner, may_collide)
 
 
 class NestBuilder:
-    def __init__(self, extents: Sequence[int], serial: frozenset[int] = frozenset()) -> None:
-        self.extents, self.serial = tuple(extents), serial
-        self.loops = [Dim(loop) for loop in range(len(extents))]
-        self._parameters: dict[Buffer, Parameter] = {}
-        self._reads: dict[tuple[Buffer, AffineExpr], Access] = {}
+    def __init__(self, loops: Loops, members: Sequence[Node]) -> None:
+        self.loops = loops
+        self._producers = {result: node for node in members for result in node.results}
+        self._parameters: dict[tuple[Buffer, bool], Parameter] = {}
+        self._definitions: dict[Definition, Definition] = {}
+        """Each under itself without its name, so that nothing is defined twice."""
         self._writes: list[Access] = []
-        self._counters: dict[str, AffineExpr] = {}
-        self._accumulators: list[Accumulator] = []
-        self._body: list[str] = []
+        self._folds: list[Fold] = []
+        self._computed: dict[tuple[Node, AffineExpr | None, tuple[AffineExpr, ...]], Scalars] = {}
+        self._guards: tuple[AffineExpr, ...] = ()
+        self._counts: dict[str, int] = {}
 
-    def finish(self) -> tuple[Nest, list[Buffer]]:
-        """The nest, and the buffer for each of its parameters."""
-        buffers = sorted(self._parameters, key=lambda buffer: self._parameters[buffer].is_output)
+    def finish(self, inner: Collection[int], may_collide: bool) -> tuple[Nest, dict[Parameter, Buffer]]:
+        buffers = {parameter: buffer for (buffer, _), parameter in self._parameters.items()}
         nest = Nest(
-            self.extents,
-            tuple(self._parameters[buffer] for buffer in buffers),
-            tuple(self._reads.values()),
+            self.loops.extents,
+            tuple(sorted(buffers, key=lambda parameter: parameter.is_output)),
+            tuple(self._definitions.values()),
             tuple(self._writes),
-            tuple(self._body),
-            tuple(self._counters.items()),
-            self.serial,
-            tuple(self._accumulators),
+            frozenset(loop for loop, owner in enumerate(self.loops.owners) if owner in inner),
+            tuple(self._folds),
+            may_collide,
         )
-        return nest, buffers
+        return nest.pruned().merged(), buffers
 
-    def read(self, tensor: Tensor, indices: Indices, is_output: bool = False) -> Scalar:
-        offset = self._offset(tensor.shape, indices)
+    def read(self, tensor: Tensor, indices: Indices) -> Scalar:
+        return self.read_at(tensor, offset_of(indices, tensor.shape))
+
+    def read_at(self, tensor: Tensor, offset: AffineExpr) -> Scalar:
         if isinstance(tensor, Splat):
             return Scalar(tensor.element.literal(tensor.value), tensor.element)
-        access = Access(self._parameter(tensor, is_output), offset, f"x{len(self._reads)}")
-        return Scalar(self._reads.setdefault((tensor, offset), access).variable, tensor.element)
+        if not tensor.type.size:
+            raise Error(f"it reads an element of {tensor.type}, which has none")
+        node = self._producers.get(tensor.storage)
+        if node is None:
+            return self.load(tensor, offset)
+        return self.elements(node, offset)[node.results.index(tensor.storage)]
 
-    def write(self, buffer: Buffer, indices: Indices, value: Scalar) -> None:
+    def elements(self, node: Node, offset: AffineExpr) -> Scalars:
+        """Of each result. Fusion has made sure that a reduction is asked only for the kernel's own row."""
+        key = (node, None, ()) if isinstance(node, Reduction) else (node, offset, self._guards)
+        if key not in self._computed:
+            with compiling(node.op):
+                if isinstance(node, Reduction):
+                    outer, position, inner = self.loops.counters
+                    guards, self._guards = self._guards, ()
+                    found = node.totals(self, collected([(outer, node.rows.inner), (inner, 1)]), position)
+                    self._guards = guards
+                else:
+                    assert isinstance(node, Pointwise)
+                    found = node.elements(self, offset)
+                if [each.element for each in found] != [result.element for result in node.results]:
+                    given = ", ".join(each.element.name for each in found)
+                    raise Error(f"it gives {given} for {', '.join(str(each.type) for each in node.results)}")
+            self._computed[key] = found
+        return self._computed[key]
+
+    def load(self, buffer: Buffer, offset: AffineExpr, is_output: bool = False) -> Scalar:
+        # A load that is in range anyway stays free of guards, and so can be shared and widened.
+        low, high = bounds(offset)
+        guards = () if low == high and 0 <= low < buffer.type.size else self._guards
+        access = Access("", self._parameter(buffer, is_output), offset, guards)
+        return Scalar(self._add("x", access), buffer.element)
+
+    def write(
+        self,
+        buffer: Buffer,
+        offset: AffineExpr,
+        value: Scalar,
+        atomic: Literal["", "add", "replace"] = "",
+        old: str = "",
+    ) -> None:
         if value.element != buffer.element:
             raise Error(f"it gives {value.element.name} for an element of {buffer.type}")
-        variable = self._define(value.element, value.text, f"y{len(self._writes)}").text
-        self._writes.append(
-            Access(self._parameter(buffer, True), self._offset(buffer.shape, indices), variable)
+        statement = Statement(self._name("y"), value.element.c_type, value.text)
+        self._definitions[statement] = statement
+        array = self._parameter(buffer, True)
+        self._writes.append(Access(statement.name, array, offset, self._guards, atomic, old))
+
+    @contextmanager
+    def where(self, *guards: AffineExpr) -> Iterator[Scalar]:
+        """Memory is touched only where no guard is negative. Gives that condition."""
+        open = tuple(dict.fromkeys(guard for guard in guards if bounds(guard)[0] < 0))
+        tests = " && ".join(f"{self.counter(guard).signed} >= 0" for guard in open)
+        before, self._guards = self._guards, (*self._guards, *open)
+        yield self.define(BOOLEAN, tests or "true")
+        self._guards = before
+
+    def choose(self, condition: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
+        return self.define(then.element, f"{condition} ? {then} : {otherwise}")
+
+    def counter(self, index: AffineExpr) -> Scalar:
+        return Scalar(self._add("c", Counter("", collected([(index, 1)]))), INDEX)
+
+    def clamped(self, x: Scalar, low: int, high: int) -> AffineExpr:
+        """An integer that the kernel computes, as an index."""
+        if not x.element.is_integer:
+            raise Error(f"it takes {x.element.name} for an index")
+        if low == high:
+            return Constant(low)
+        if x.element.is_signed:
+            text = f"smaller<long long>(larger<long long>({x.number}, {low}), {high})"
+        else:
+            text = f"smaller<u64>({x.number}, {high})"
+        name = self._add("s", Statement("", counter_type(high - low + 1), f"{text} - ({low})"))
+        return collected([(counter(FIRST_SYMBOL + int(name[1:]), high - low + 1), 1)], low)
+
+    def placeholder(self, element: Element, prefix: str = "o") -> Scalar:
+        return Scalar(self._name(prefix), element)
+
+    def fold(
+        self,
+        initial: Scalars,
+        update: Callable[[Scalars], Scalars],
+        merge: Callable[[Scalars, Scalars], Scalars] | None = None,
+    ) -> Scalars:
+        """Runs over the row. With `merge`, threads share it, and each of them starts from `initial`."""
+
+        def named(values: Scalars) -> list[str]:
+            if [value.element for value in values] != [start.element for start in initial]:
+                raise Error("its body must give a value of the same type for each that it accumulates")
+            return [self.define(value.element, value.text).text for value in values]
+
+        running, other, totals = ([self.placeholder(x.element, prefix) for x in initial] for prefix in "rot")
+        updated = named(update(running))
+        merged = named(merge(running, other)) if merge else [""] * len(initial)
+        self._folds.append(
+            tuple(
+                Total(
+                    f"{totals[at]}",
+                    x.element,
+                    x.text,
+                    f"{running[at]}",
+                    updated[at],
+                    f"{other[at]}",
+                    merged[at],
+                )
+                for at, x in enumerate(initial)
+            )
         )
+        return totals
 
-    def counter(self, loop: int) -> Scalar:
-        if loop not in range(len(self.loops)):
-            raise Error(f"there is no loop {loop}")
-        self._counters[f"index{loop}"] = self.loops[loop]
-        return Scalar(f"index{loop}", _INDEX)
-
-    def accumulator(self, output: int, initial: Scalar) -> Scalar:
-        """The value so far of the element that the write number `output` stores."""
-        self._accumulators.append(Accumulator(f"total{output}", initial.text, f"y{output}"))
-        return Scalar(f"total{output}", initial.element)
-
-    def apply(self, op: Operation, operands: Sequence[Scalar]) -> Scalar:
+    def apply(self, op: Operation, operands: Scalars) -> Scalar:
         """An elementwise op, on one element of each operand."""
         if len(op.results) != 1:
             raise Error("it must give one result")
         result = Element.named(op.results[0].type.element)
-        return self._define(result, scalars.expression(op, operands, result))
+        return self.define(result, scalars.expression(op.name, op.attributes, operands, result))
+
+    def combine(self, name: str, x: Scalar, y: Scalar) -> Scalar:
+        """The op called `name`, without attributes."""
+        return self.define(x.element, scalars.expression(name, {}, [x, y], x.element))
 
     def cast(self, x: Scalar, element: Element) -> Scalar:
-        if x.element == element:
-            return x
-        return Scalar(f"{element.c_type}({scalars.named_cast(x, element)})", element)
+        """As linalg's named ops do."""
+        return x if x.element == element else self.define(element, scalars.named_cast(x, element))
 
-    def extract(self, tensor: Tensor, indices: Sequence[Scalar]) -> Scalar:
-        """The element at indices that are computed. One out of range is undefined; here it is clamped."""
+    def convert(self, x: Scalar, element: Element) -> Scalar:
+        """As StableHLO does."""
+        return x if x.element == element else self.define(element, scalars.conversion(x, element))
+
+    def extract(self, tensor: Tensor, indices: Scalars) -> Scalar:
+        """An index out of range is undefined; here it is clamped."""
         if len(indices) != len(tensor.shape) or not tensor.type.size:
             raise Error(f"its indices name no element of {tensor.type}")
-        if isinstance(tensor, Splat):
-            return Scalar(tensor.element.literal(tensor.value), tensor.element)
-        terms = [
-            f"smaller<u64>({index}, {extent - 1}) * {stride}"
-            for index, extent, stride in zip(indices, tensor.shape, _strides(tensor.shape), strict=True)
-        ]
-        name, array = f"v{len(self._body)}", self._parameter(tensor, False).name
-        self._body.append(f"{tensor.element.c_type} {name};")
-        self._body.append(f"load<1>(&{name}, &{array}[{' + '.join(terms) or 0}]);")
-        return Scalar(name, tensor.element)
+        pairs = zip(indices, tensor.shape, strict=True)
+        return self.read(tensor, [self.clamped(index, 0, extent - 1) for index, extent in pairs])
 
     def run(
-        self, block: Block, arguments: Mapping[Value, Scalar], outer: Mapping[Value, Tensor]
+        self,
+        block: Block,
+        arguments: Mapping[Value, Scalar],
+        outer: Values,
+        point: Indices = (),
+        wanted: Sequence[Value] | None = None,
     ) -> list[Scalar]:
-        """What a body of scalar ops gives. It may use the values of `outer`."""
+        """What a body of scalar ops gives at `point`, or else its values `wanted`. It may use `outer`."""
         known = dict(arguments)
         for argument, given in known.items():
             if argument.type.element != given.element.name:
                 raise Error(f"its body takes {argument.type} for an element of type {given.element.name}")
+        if not block.operations or not block.operations[-1].name.endswith((".yield", ".return")):
+            raise Error("its body gives no value")
+        *ops, last = block.operations
+        wanted = last.operands if wanted is None else wanted
 
         def tensor(value: Value) -> Tensor:
             if value not in outer:
@@ -135,70 +237,55 @@ class NestBuilder:
         def scalar(value: Value) -> Scalar:
             return known[value] if value in known else self.read(tensor(value), ())
 
-        for op in block.operations:
+        for op in feeding(ops, wanted):
             with compiling(op):
-                if op.name.endswith((".yield", ".return")):
-                    return [scalar(value) for value in op.operands]
                 if len(op.results) != 1 or op.results[0].type.rank:
                     raise Error("in a body, it must give one scalar")
                 if op.name == "tensor.extract" and op.operands:
-                    result = self.extract(
-                        tensor(op.operands[0]), [scalar(value) for value in op.operands[1:]]
-                    )
+                    result = self.extract(tensor(op.operands[0]), list(map(scalar, op.operands[1:])))
                 else:
-                    result = self._scalar_op(op, [scalar(value) for value in op.operands])
+                    result = self._scalar_op(op, list(map(scalar, op.operands)), point)
                 known[op.results[0]] = result
-        raise Error("its body gives no value")
+        return list(map(scalar, wanted))
 
-    def _scalar_op(self, op: Operation, operands: Sequence[Scalar]) -> Scalar:
+    def define(self, element: Element, text: str) -> Scalar:
+        return Scalar(self._add("v", Statement("", element.c_type, text)), element)
+
+    def _scalar_op(self, op: Operation, operands: Scalars, point: Indices) -> Scalar:
         if op.name.endswith(".constant"):
             element = Element.named(op.results[0].type.element)
             return Scalar(element.literal(array_of(op.attributes["value"])), element)
         if op.name == "linalg.index":
-            return self.counter(op.attributes["dim"])
+            if op.attributes["dim"] not in range(len(point)):
+                raise Error(f"there is no loop {op.attributes['dim']}")
+            return self.counter(point[op.attributes["dim"]])
         if not scalars.is_elementwise(op.name):
             raise Error("there is no kernel for this op")
         return self.apply(op, operands)
 
-    def _define(self, element: Element, value: str, name: str | None = None) -> Scalar:
-        name = name or f"v{len(self._body)}"
-        self._body.append(f"const {element.c_type} {name} = {value};")
-        return Scalar(name, element)
+    def _add(self, prefix: str, unnamed: Definition) -> str:
+        if unnamed not in self._definitions:
+            self._definitions[unnamed] = replace(unnamed, name=self._name(prefix))
+        return self._definitions[unnamed].name
+
+    def _name(self, prefix: str) -> str:
+        self._counts[prefix] = self._counts.get(prefix, -1) + 1
+        return f"{prefix}{self._counts[prefix]}"
 
     def _parameter(self, buffer: Buffer, is_output: bool) -> Parameter:
-        number = sum(parameter.is_output == is_output for parameter in self._parameters.values())
-        name = f"{'out' if is_output else 'in'}{number}"
-        return self._parameters.setdefault(buffer, Parameter(name, buffer.element, is_output))
-
-    def _offset(self, shape: Sequence[int], indices: Indices) -> AffineExpr:
-        if len(indices) != len(shape):
-            raise Error(f"it reads a tensor of rank {len(shape)} with {len(indices)} indices")
-        for index, extent in zip(indices, shape, strict=True):
-            self._check_range(index, extent)
-        folded = [index if dims_of(index) else Constant(evaluate(index, ())) for index in indices]
-        kept = [ZERO if extent == 1 else index for index, extent in zip(folded, shape, strict=True)]
-        return weighted_sum(zip(kept, _strides(shape), strict=True))
-
-    def _check_range(self, index: AffineExpr, extent: int) -> None:
-        ranged = substitute(index, [Dim(loop, size) for loop, size in enumerate(self.extents)])
-        if not is_computable(ranged):
-            raise Error(f"the index {index} has a symbol, or a divisor that is not a positive constant")
-        low, high = bounds(ranged)
-        if (low < 0 or high >= extent) and not all(0 <= end < extent for end in self._extremes(index)):
-            raise Error(f"the index {index} leaves the range of its dimension, whose extent is {extent}")
-
-    def _extremes(self, index: AffineExpr) -> tuple[int, int]:
-        """The least and the greatest value of `index`."""
-        used = dims_of(index)
-        # A linear index has its extremes at corners. For one with too many points, those must do.
-        is_sampled = is_linear(index) or math.prod(self.extents[loop] for loop in used) > _MOST_CHECKED_POINTS
-        points = [
-            (0,) if loop not in used else (0, size - 1) if is_sampled else range(size)
-            for loop, size in enumerate(self.extents)
-        ]
-        values = np.asarray(evaluate(index, np.ix_(*points)))
-        return int(values.min()), int(values.max())
+        key = (buffer.storage, is_output)
+        if key not in self._parameters:
+            self._parameters[key] = Parameter(
+                self._name("out" if is_output else "in"), buffer.element, is_output
+            )
+        return self._parameters[key]
 
 
-def _strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+def feeding(ops: Sequence[Operation], wanted: Sequence[Value]) -> list[Operation]:
+    """The ops that `wanted` are computed from, and those that may have effects."""
+    live, found = set(wanted), []
+    for op in reversed(ops):
+        if not op.is_decoded or not op.results or not live.isdisjoint(op.results):
+            found.append(op)
+            live.update(op.operands)
+    return found[::-1]

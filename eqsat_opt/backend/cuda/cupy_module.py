@@ -1,21 +1,45 @@
-"""Writes programs as a Python module that needs only CuPy, and runs such a module on a GPU."""
+"""Writes programs as a Python module that needs only CuPy, and runs such a module."""
 
 import base64
-import textwrap
+import builtins
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from eqsat_opt.backend.arrays import Array, dtype_of
-from eqsat_opt.backend.cuda.program import Program
+from eqsat_opt.backend.cuda.hosts import gemm_calls
+from eqsat_opt.backend.cuda.program import Launch, Loop, Multiply, Program, Step
+from eqsat_opt.backend.cuda.simulator import Fault
+from eqsat_opt.backend.cuda.sweeps import Lines
 from eqsat_opt.backend.cuda.tensors import Buffer
 from eqsat_opt.ir.location import Error
 
+# From library_types.h and cublas_api.h.
+_ENUMERATIONS = {
+    "CUDA_R_32F": 0,
+    "CUDA_R_64F": 1,
+    "CUDA_R_16F": 2,
+    "CUDA_R_16BF": 14,
+    "CUBLAS_OP_N": 0,
+    "CUBLAS_OP_T": 1,
+    "CUBLAS_COMPUTE_32F": 68,
+    "CUBLAS_COMPUTE_64F": 70,
+    "CUBLAS_COMPUTE_32F_FAST_TF32": 77,
+    "CUBLAS_GEMM_DEFAULT": -1,
+}
+
 
 def module_text(programs: Sequence[Program], device_source: str) -> str:
-    runtime = files(__package__).joinpath("cupy_runtime.py.in").read_text()
+    functions = [_Function(program).text() for program in programs]
+    parts = [files(__package__).joinpath("cupy_runtime.py.in").read_text()]
+    if any(program.multiplies for program in programs):
+        used = set(re.findall(r"\b_(CU\w+)", "".join(functions)))
+        numbers = "".join(f"_{name} = {number}\n" for name, number in _ENUMERATIONS.items() if name in used)
+        parts.append(f"{numbers}\n{files(__package__).joinpath('cublas_runtime.py.in').read_text()}")
     constants = [
         f'    "{program.names[constant]}": (\n{_encoded(constant.data or b"")}    ),\n'
         for program in programs
@@ -27,39 +51,50 @@ def module_text(programs: Sequence[Program], device_source: str) -> str:
         f"_CONSTANTS = {{\n{''.join(constants)}}}\n",
         f'SOURCE = r"""\n{device_source}"""\n',
     ]
-    return "\n\n".join([runtime, *map(_function, programs), "\n".join(data)])
+    return "\n\n".join([*parts, *functions, "\n".join(data)])
 
 
-def load(text: str) -> ModuleType:
-    """Imports what `module_text` wrote, if there is a GPU to run it on."""
+def installed_cupy() -> Any:
     try:
         import cupy
     except ImportError:
         problem = "CuPy is not installed; get it with: pip install 'eqsat-opt[cuda]'"
     else:
-        problem = "" if cupy.cuda.is_available() else "there is no CUDA GPU on this machine"
-    if problem:
-        raise Error(f"cannot run on a GPU: {problem}\n--device=cuda-sim runs the same kernels on the CPU")
+        if cupy.cuda.is_available():
+            return cupy
+        problem = "there is no CUDA GPU on this machine"
+    raise Error(f"cannot run on a GPU: {problem}\n--device=cuda-sim runs the same kernels on the CPU")
+
+
+def load(text: str, cupy: Any) -> ModuleType:
+    """Imports what `module_text` wrote, with `cupy` or the simulator's stand-in for it."""
+
+    def imported(name: str, *rest: Any) -> Any:
+        return cupy if name == "cupy" else builtins.__import__(name, *rest)
+
     module = ModuleType("eqsat_opt_kernels")
+    module.__dict__["__builtins__"] = vars(builtins) | {"__import__": imported}
     exec(compile(text, "<kernels>", "exec"), module.__dict__)
     return module
 
 
-def run(program: Program, device_source: str, inputs: Sequence[Array]) -> list[Array]:
-    module = load(module_text([program], device_source))
-    carried = [array.view(_carrier(buffer)) for array, buffer in zip(inputs, program.inputs, strict=True)]
+def run(module: ModuleType, program: Program, inputs: Sequence[Array]) -> list[Array]:
     try:
-        found = module.FUNCTIONS[program.name](*carried)
+        found = module.FUNCTIONS[program.name](*inputs)
         results = [array.get() for array in (found if isinstance(found, tuple) else [found])]
-    except (MemoryError, RuntimeError, module.compiler.CompileException) as error:
-        raise Error(f"running @{program.name} on the GPU failed: {error}") from error
+    except Fault as fault:
+        launch = next(launch for launch in program.launches if launch.kernel.name == fault.kernel)
+        raise Error(fault.message, launch.op.location) from None
+    except (MemoryError, RuntimeError, module.cupy.cuda.compiler.CompileException) as error:
+        raise Error(f"running the kernels of @{program.name} failed: {error}") from error
     return [array.view(dtype_of(buffer.type)) for array, buffer in zip(results, program.results, strict=True)]
 
 
-def _carrier(buffer: Buffer) -> str:
-    """The dtype that holds the buffer's elements. For those that NumPy lacks, it holds their bits."""
+def _dtypes(buffer: Buffer) -> str:
+    """The name of the buffer's dtype, and that of the dtype which holds its bits if NumPy lacks it."""
     dtype = dtype_of(buffer.type)
-    return dtype.name if dtype.type.__module__ == np.__name__ else f"uint{8 * dtype.itemsize}"
+    carrier = dtype.name if dtype.type.__module__ == np.__name__ else f"uint{8 * dtype.itemsize}"
+    return f'"{dtype.name}", "{carrier}"'
 
 
 def _encoded(data: bytes) -> str:
@@ -67,31 +102,71 @@ def _encoded(data: bytes) -> str:
     return "".join(f'        "{text[at : at + 96]}"\n' for at in range(0, len(text), 96))
 
 
-def _function(program: Program) -> str:
-    names = {**program.names, **{each: f'_constant("{program.names[each]}")' for each in program.constants}}
+def _indented(header: str, lines: Lines) -> Lines:
+    return [f"{header}:", *(f"    {line}" for line in lines or ["pass"])]
 
-    def allocation(buffer: Buffer) -> str:
-        return f'{names[buffer]} = cupy.empty({buffer.shape}, "{_carrier(buffer)}")'
 
-    def listed(buffers: Sequence[Buffer]) -> str:
-        return ", ".join(names[buffer] for buffer in buffers)
+class _Function:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._names = program.names | {
+            each: f'_constant("{program.names[each]}")' for each in program.constants
+        }
 
-    takes, gives = (", ".join(str(each.type) for each in side) for side in (program.inputs, program.results))
-    lines = [f'"""({takes}) -> ({gives})"""']
-    for buffer in program.inputs:
-        name, dtype = names[buffer], dtype_of(buffer.type).name
-        carrier = "" if dtype == _carrier(buffer) else f', "{_carrier(buffer)}"'
-        lines.append(f'{name} = _checked("{name}", {name}, {buffer.shape}, "{dtype}"{carrier})')
-    lines += map(allocation, program.results)
-    for new, launch, dead in program.steps():
-        kernel = launch.kernel
-        grid = f"{kernel.schedule.blocks}, {kernel.schedule.threads}"
-        lines += map(allocation, new)
-        lines.append(f'_launch("{kernel.name}", {grid}, {listed(launch.buffers)})')
-        lines += [f"del {listed(dead)}"] if dead else []
-    lines.append(f"return {listed(program.results) or '()'}")
-    return (
-        f"def {program.identifier}({listed(program.inputs)}):\n"
-        + textwrap.indent("\n".join(lines), "    ")
-        + "\n"
-    )
+    def text(self) -> str:
+        program, names = self._program, self._names
+        takes, gives = (
+            ", ".join(str(each.type) for each in side) for side in (program.inputs, program.results)
+        )
+        lines = [f'"""({takes}) -> ({gives})"""']
+        lines += [
+            f'{names[x]} = _checked("{names[x]}", {names[x]}, {x.shape}, {_dtypes(x)})'
+            for x in program.inputs
+        ]
+        lines += [f"kernel = _kernels({self._listed(program.inputs)})"] if program.launches else []
+        lines += [f"{names[x]} = cupy.empty({x.shape}, _dtype({_dtypes(x)}))" for x in program.results]
+        lines += [f'work = cupy.empty({program.workspace_bytes}, "uint8")'] if program.offsets else []
+        lines += [f"{names[buffer]} = {self._temporary(buffer)}" for buffer in program.swapped]
+        lines += [*self._steps(program.steps), f"return {self._listed(program.results) or '()'}"]
+        return "\n".join(_indented(f"def {program.identifier}({self._listed(program.inputs)})", lines)) + "\n"
+
+    def _temporary(self, buffer: Buffer) -> str:
+        start = self._program.offsets[buffer]
+        return f"work[{start}:{start + buffer.byte_count}]"
+
+    def _array(self, buffer: Buffer) -> str:
+        return self._names.get(buffer) or self._temporary(buffer)
+
+    def _listed(self, buffers: Sequence[Buffer]) -> str:
+        return ", ".join(map(self._array, buffers))
+
+    def _steps(self, steps: Sequence[Step]) -> Lines:
+        return [line for step in steps for line in self._step(step)]
+
+    def _step(self, step: Step) -> Lines:
+        match step:
+            case Launch(kernel, buffers):
+                grid = f"({kernel.schedule.blocks},), ({kernel.schedule.threads},)"
+                return [f'kernel("{kernel.name}")({grid}, [{self._listed(buffers)}])']
+            case Multiply(_, buffers):
+                dtype = "float64" if buffers[0].element.name == "f64" else "float32"
+                pointers = [f"{self._array(buffer)}.data.ptr" for buffer in buffers]
+                calls = gemm_calls(step, pointers, f'_ONE["{dtype}"]', f'_ZERO["{dtype}"]')
+                return [
+                    f"_gemm({', '.join(f'_{x}' if x in _ENUMERATIONS else x for x in call)})"
+                    for call in calls
+                ]
+            case Loop(trips, condition, flags, body, swaps):
+                lines = self._steps(condition)
+                lines += _indented(f"if not _number({self._listed(flags)})", ["break"]) if flags else []
+                lines += self._steps(body)
+                lines += [f"{self._listed(pair)} = {self._listed(pair[::-1])}" for pair in swaps]
+                return _indented("while True" if trips is None else f"for _ in range({trips})", lines)
+        labels = [*range(len(step.cases) - 1), "_"]
+        cases = [
+            _indented(f"case {label}", self._steps(case))
+            for label, case in zip(labels, step.cases, strict=True)
+        ]
+        return _indented(
+            f"match _number({self._listed(step.buffers)})", [line for case in cases for line in case]
+        )

@@ -3,53 +3,81 @@
 import builtins
 import keyword
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from eqsat_opt.backend import entry
 from eqsat_opt.backend.arrays import Array
-from eqsat_opt.backend.cuda import Device, Simplifier, Target, cupy_module, nvrtc, simulator, source
-from eqsat_opt.backend.cuda.lowering import lower
+from eqsat_opt.backend.cuda import Device, Rules, Target, cupy_module, nvrtc, source
+from eqsat_opt.backend.cuda.assembly import assemble
+from eqsat_opt.backend.cuda.gemm import place_products
+from eqsat_opt.backend.cuda.layouts import Tuning
+from eqsat_opt.backend.cuda.lowering import Function, lower
 from eqsat_opt.backend.cuda.program import Program
+from eqsat_opt.backend.cuda.simulator.stand_in import StandIn
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation
 
 # What a function of the CuPy module must not hide. The module's other names start with an underscore.
-_TAKEN = frozenset([*keyword.kwlist, *dir(builtins), "cupy", "compiler", "FUNCTIONS", "SOURCE"])
+_TAKEN = frozenset([*keyword.kwlist, *dir(builtins), "cupy", "numpy", "FUNCTIONS", "SOURCE"])
 _LONGEST_IDENTIFIER = 100
 
 
-def emit(module: Module, target: Target, simplify: Simplifier) -> str:
-    programs = lower_module(module)
+def emit(module: Module, target: Target, rules: Rules, tuning: Tuning | None = None) -> str:
+    programs = lower_module(module, rules, tuning)
     if target == "cupy":
-        return cupy_module.module_text(programs, source.device_source(programs, simplify))
-    text = source.whole_source(programs, simplify)
+        return cupy_module.module_text(programs, source.device_source(programs, rules.simplify))
+    text = source.whole_source(programs, rules.simplify)
     return nvrtc.compile_source(text).ptx if target == "ptx" else text
 
 
 def run(
-    module: Module, function: Operation, inputs: Sequence[Array], device: Device, simplify: Simplifier
+    module: Module, function: Operation, inputs: Sequence[Array], device: Device, rules: Rules
 ) -> list[Array]:
     """The kernels are made for the shapes of `inputs`, so the function's types may be dynamic."""
     arrays = entry.complete_inputs(module, function, inputs)
-    name = function.attributes["sym_name"]
-    program = lower(module, function, name, identifiers([name])[0], [array.shape for array in arrays])
-    text = source.device_source([program], simplify)
-    if device == "cuda":
-        return cupy_module.run(program, text, arrays)
-    return simulator.Library(text, [kernel.name for kernel in program.kernels]).run(program, arrays)
+    lowered = lower(module, function, [array.shape for array in arrays])
+    cupy = cupy_module.installed_cupy() if device == "cuda" else StandIn()
+    programs = _programs({function.attributes["sym_name"]: lowered}, rules, Tuning())
+    text = cupy_module.module_text(programs, source.device_source(programs, rules.simplify))
+    results = cupy_module.run(cupy_module.load(text, cupy), programs[0], arrays)
+    return _without_checks(module, lowered, results)
 
 
-def lower_module(module: Module) -> list[Program]:
+def lower_module(module: Module, rules: Rules, tuning: Tuning | None = None) -> list[Program]:
     """The public functions or, if there is none, all. Their callees are inlined."""
     functions = entry.functions(module)
     public = {name: op for name, op in functions.items() if op.attributes["sym_visibility"] != "private"}
     chosen = public or functions
     if not chosen:
         raise Error("there is no function to compile", f"{module.source.name}:{module.source.first_line}:1")
+    return _programs({name: lower(module, op) for name, op in chosen.items()}, rules, tuning or Tuning())
+
+
+def _programs(functions: Mapping[str, Function], rules: Rules, tuning: Tuning) -> list[Program]:
+    folded, graphs = rules.folded_kinds(), []
+    for function in functions.values():
+        # The walk goes on into the nodes that are left.
+        for graph in function.graph.walk():
+            place_products(graph, folded)
+            graphs.append(graph)
+    groups = dict(zip(graphs, rules.groups(graphs), strict=True))
     return [
-        lower(module, function, name, identifier)
-        for (name, function), identifier in zip(chosen.items(), identifiers(chosen), strict=True)
+        assemble(function, name, identifier, groups, tuning)
+        for (name, function), identifier in zip(functions.items(), identifiers(functions), strict=True)
     ]
+
+
+def _without_checks(module: Module, function: Function, outputs: list[Array]) -> list[Array]:
+    """The function's own results, once its assertions have held for the other outputs."""
+    if not function.checks:
+        return outputs
+    from eqsat_opt.backend.interpreter.machine import Machine
+
+    count = len(outputs) - sum(count for _, count in function.checks)
+    operands = iter(outputs[count:])
+    for op, operand_count in function.checks:
+        Machine(module).apply(op, [next(operands) for _ in range(operand_count)], {})
+    return outputs[:count]
 
 
 def identifiers(names: Iterable[str]) -> list[str]:

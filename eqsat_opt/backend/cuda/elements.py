@@ -38,6 +38,10 @@ class Element:
     def is_half(self) -> bool:
         return self.is_float and self.size == 2
 
+    @property
+    def zero(self) -> "Scalar":
+        return Scalar(f"{self.c_type}{{}}", self)
+
     def wide_type(self, is_signed: bool) -> str:
         """The type in which integers of this size are computed."""
         return ("u32", "int", "u64", "long long")[2 * (self.size == 8) + is_signed]

@@ -1,17 +1,31 @@
 """Index arithmetic: built as affine expressions, simplified by the rules, and printed as C++."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from eqsat_opt.backend.cuda import Simplifier
-from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, Dim, Negation, Symbol, substitute
+from eqsat_opt.ir.affine import (
+    AffineExpr,
+    Binary,
+    Constant,
+    Dim,
+    Negation,
+    Symbol,
+    evaluate,
+    has_dims,
+    substitute,
+)
+from eqsat_opt.ir.location import Error
 
 ZERO = Constant(0)
 
 # A kernel's variables, as the positions of dimensions. Loop `n` of its nest has `FIRST_LOOP + n`.
-BLOCK, THREAD, STEP, PART, FIRST_LOOP = range(5)
-_NAMES = ("block", "thread", "step", "part")
+BLOCK, THREAD, STEP, PART, TURN, FIRST_LOOP = range(6)
+_NAMES = ("block", "thread", "step", "part", "turn")
+FIRST_SYMBOL = 80
+"""From here on, a dimension is an index that the kernel computes from data. No nest has so many loops."""
 
 _INT = range(-(2**31), 2**31)
 _FLOORING_HELPERS = {"floordiv": "floor_div", "ceildiv": "ceil_div", "mod": "floor_mod"}
@@ -64,13 +78,57 @@ def assign(expr: AffineExpr, position: int, value: AffineExpr) -> AffineExpr:
     return substitute(expr, {**dims_of(expr), position: value})
 
 
+def at_point(expr: AffineExpr, point: Sequence[AffineExpr]) -> AffineExpr:
+    """`expr` with its loops replaced. Its symbols stay."""
+    return substitute(expr, {**dims_of(expr), **dict(enumerate(point))})
+
+
+def terms_of(expr: AffineExpr) -> tuple[dict[AffineExpr, int], int]:
+    """`expr` as a sum: the weight of each variable, quotient and remainder in it, and a constant."""
+    weights: dict[AffineExpr, int] = {}
+    constant, pending = 0, [(expr, 1)]
+    while pending:
+        part, weight = pending.pop()
+        match part:
+            case Constant(value):
+                constant += value * weight
+            case Negation(operand):
+                pending.append((operand, -weight))
+            case Binary("+" | "-" as operator, left, right):
+                pending += [(right, weight if operator == "+" else -weight), (left, weight)]
+            case Binary("*", left, right):
+                factor, other = (right, left) if has_dims(left) else (left, right)
+                pending.append((other, weight * evaluate(factor, ())))
+            case _:
+                weights[part] = weights.get(part, 0) + weight
+    return {term: weight for term, weight in weights.items() if weight}, constant
+
+
+def collected(terms: Iterable[tuple[AffineExpr, int]], constant: int = 0) -> AffineExpr:
+    """A weighted sum with like terms added up and the heaviest first, so equal sums are spelled alike."""
+    weights, constant = terms_of(weighted_sum(terms, constant))
+    return weighted_sum(sorted(weights.items(), key=lambda term: -abs(term[1])), constant)
+
+
+def strides_of(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+
+
+def offset_of(indices: Sequence[AffineExpr], shape: Sequence[int]) -> AffineExpr:
+    """Where an element lies in a row-major array."""
+    if len(indices) != len(shape):
+        raise Error(f"it reads a tensor of rank {len(shape)} with {len(indices)} indices")
+    places = zip(indices, strides_of(shape), shape, strict=True)
+    return collected((index, stride) for index, stride, extent in places if extent > 1)
+
+
+def within(index: AffineExpr, extent: int) -> list[AffineExpr]:
+    """Two guards, of which neither is negative if `index` lies in `range(extent)`."""
+    return [collected([(index, 1)]), collected([(index, -1)], extent - 1)]
+
+
 def is_linear(expr: AffineExpr) -> bool:
-    match expr:
-        case Binary(operator, left, right):
-            return operator in ("+", "-", "*") and is_linear(left) and is_linear(right)
-        case Negation(operand):
-            return is_linear(operand)
-    return True
+    return all(isinstance(term, Dim) for term in terms_of(expr)[0])
 
 
 def is_computable(expr: AffineExpr) -> bool:
@@ -108,6 +166,8 @@ def computed(expr: AffineExpr, dims: Sequence[str], symbols: Sequence[str]) -> s
 
 
 def variable_name(position: int) -> str:
+    if position >= FIRST_SYMBOL:
+        return f"s{position - FIRST_SYMBOL}"
     return _NAMES[position] if position < FIRST_LOOP else f"i{position - FIRST_LOOP}"
 
 
@@ -176,15 +236,15 @@ def _binary_bounds(name: str, left: _Printed, right: _Printed) -> tuple[int, int
 
 
 class IndexPool:
-    """Stands in for expressions in generated text, so that a single call of the rules simplifies them all."""
+    """Stands in for expressions in generated text, so one call of the rules simplifies all that divide."""
 
     def __init__(self) -> None:
         self._numbers: dict[AffineExpr, int] = {}
 
     def text(self, expr: AffineExpr) -> str:
         """Text that will be `expr`, without brackets around it."""
-        if isinstance(expr, Constant | Dim):
-            return _print(expr).text
+        if is_linear(expr):
+            return _print(collected([(expr, 1)])).text
         return f"\0{self._numbers.setdefault(expr, len(self._numbers))}\0"
 
     def resolve(self, text: str, simplify: Simplifier) -> str:

@@ -1,15 +1,15 @@
 """How an array lies along the loops of a nest, and which tile suits several such layouts at once."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
+from eqsat_opt.backend.cuda.indices import strides_of, terms_of
+from eqsat_opt.backend.cuda.nests import Access, Nest
+from eqsat_opt.ir.affine import AffineExpr, Dim
 
-THREADS = 256
 LINE_BYTES = 128
-BLOCK_BYTES = THREADS * VECTOR_BYTES * 4
-"""What a block loads before it first waits: four vectors a thread, to cover the latency of memory."""
 
 # With its padding, this stays below the 48 KB that a kernel may declare.
 _LARGEST_TILE_BYTES = 32 * 1024
@@ -21,11 +21,52 @@ type Box = Sequence[int]
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """What tile sizes follow from, beside the shapes. The benchmark can sweep it."""
+
+    threads: int = 256
+    vectors: int = 4
+    """How many loads of 16 bytes a thread issues before it first waits, to cover the latency of memory."""
+    run_bytes: int = LINE_BYTES
+    """How much of each array a tile holds in one piece, at least."""
+
+    @property
+    def block_bytes(self) -> int:
+        return self.threads * self.vectors * VECTOR_BYTES
+
+
+@dataclass(frozen=True)
 class Layout:
     extents: tuple[int, ...]
     strides: tuple[int, ...]
     start: int
     element_size: int
+    pinned: frozenset[int] = frozenset()
+    """The loops that also move it by something other than a stride: a quotient, or data."""
+    multiple: int = 0
+    """Of all such moves."""
+    guards: tuple["Layout", ...] = ()
+
+    @staticmethod
+    def of(nest: Nest, access: Access) -> "Layout":
+        def layout(expr: AffineExpr) -> Layout:
+            weights, start = terms_of(expr)
+            strides = tuple(weights.pop(Dim(loop, extent), 0) for loop, extent in enumerate(nest.extents))
+            size = access.array.element.size
+            return Layout(
+                nest.extents, strides, start, size, nest.loops_in(*weights), math.gcd(*weights.values())
+            )
+
+        return replace(layout(access.offset), guards=tuple(map(layout, access.guards)))
+
+    @staticmethod
+    def dense(extents: tuple[int, ...], element_size: int) -> "Layout":
+        return Layout(extents, tuple(strides_of(extents)), 0, element_size)
+
+    @property
+    def loops(self) -> frozenset[int]:
+        """All that the access depends on."""
+        return self.pinned.union(self.order, *(guard.loops for guard in self.guards))
 
     @property
     def order(self) -> list[int]:
@@ -35,7 +76,16 @@ class Layout:
 
     @property
     def is_broadcast(self) -> bool:
-        return 0 in self.strides
+        return len(self.pinned.union(self.order)) < len(self.extents)
+
+    def steady(self, order: Sequence[int], loops: Collection[int] | None = None) -> int:
+        """How many points of `order` pass before the access or one of `loops` changes; 0 for never."""
+        loops, count = self.loops if loops is None else loops, 1
+        for loop in order:
+            if loop in loops:
+                return count
+            count *= self.extents[loop]
+        return 0
 
     def run(self, order: Sequence[int]) -> int:
         """How many adjacent elements one meets by counting through the loops in `order`."""
@@ -49,7 +99,8 @@ class Layout:
     def is_scattered_by(self, order: Sequence[int]) -> bool:
         """Whether `order` meets less than a cache line at a time, while the array's own order meets more."""
         run = self.run(order)
-        return run * self.element_size < LINE_BYTES and run < self.run(self.order)
+        is_plain = not self.pinned and self.loops == set(self.order)
+        return is_plain and run * self.element_size < LINE_BYTES and run < self.run(self.order)
 
     def width(self, order: Sequence[int], box: Box | None = None) -> int:
         """The longest aligned vector that can be moved at every multiple of its length, in every tile.
@@ -57,7 +108,13 @@ class Layout:
         Without a box, the nest is one long row, and whatever is left at its end is the caller's concern.
         """
         run, is_adjacent = 1, True
-        multiples = [VECTOR_BYTES // self.element_size, self.start]
+        multiples = [
+            VECTOR_BYTES // self.element_size,
+            self.start,
+            self.multiple,
+            self.steady(order, self.pinned),
+        ]
+        multiples += [guard._unchanged_sign(order, box) for guard in self.guards]
         for loop in order:
             is_adjacent = is_adjacent and self.strides[loop] == run
             if not is_adjacent:
@@ -68,6 +125,13 @@ class Layout:
             else:
                 run *= self.extents[loop]
         return math.gcd(*multiples, 0 if box is None else run)
+
+    def _unchanged_sign(self, order: Sequence[int], box: Box | None) -> int:
+        """The longest vector throughout which this guard either holds or fails."""
+        opposite = replace(self, strides=tuple(-stride for stride in self.strides), start=-self.start - 1)
+        return max(
+            math.gcd(self.steady(order), VECTOR_BYTES), self.width(order, box), opposite.width(order, box)
+        )
 
     def strip(self, box: Box) -> Box:
         """The smallest part of `box` that tiles it and holds a run of a cache line, or all of its run."""
@@ -80,25 +144,27 @@ class Layout:
         return strip
 
 
-def choose_box(lead: Layout, staged: Sequence[Layout], point_bytes: int) -> Box | None:
+def choose_box(lead: Layout, staged: Sequence[Layout], point_bytes: int, tuning: Tuning) -> Box | None:
     """A tile in which every layout has long runs, or None if there is none that fits.
 
     The runs of `lead` stay one cache line long where they can. A warp then covers eight vectors of four
     rows, which is what lets a staged tile be both filled by vectors and read without bank conflicts.
     """
     extents = lead.extents
-    for run_bytes in (LINE_BYTES, LINE_BYTES // 2, LINE_BYTES // 4):
+    for run_bytes in (tuning.run_bytes, LINE_BYTES, LINE_BYTES // 2, LINE_BYTES // 4):
         box = [1] * len(extents)
         for layout in (lead, *staged):
             _cover(box, layout, run_bytes // layout.element_size)
-        if _fits(box, lead, staged):
+        if _fits(box, lead, staged, tuning.threads):
             break
     else:
         return None
     for loop in (*staged[0].order, *lead.order):
         while box[loop] < extents[loop]:
             larger = [*box[:loop], min(2 * box[loop], extents[loop]), *box[loop + 1 :]]
-            if math.prod(larger) * point_bytes > BLOCK_BYTES or not _fits(larger, lead, staged):
+            if math.prod(larger) * point_bytes > tuning.block_bytes or not _fits(
+                larger, lead, staged, tuning.threads
+            ):
                 return box
             box = larger
     return box
@@ -117,10 +183,10 @@ def _cover(box: list[int], layout: Layout, count: int) -> None:
             return
 
 
-def _fits(box: Box, lead: Layout, staged: Sequence[Layout]) -> bool:
+def _fits(box: Box, lead: Layout, staged: Sequence[Layout], threads: int) -> bool:
     def count(layout: Layout) -> int:
         return math.prod(box[loop] for loop in layout.order)
 
     return sum(count(layout) * layout.element_size for layout in staged) <= _LARGEST_TILE_BYTES and all(
-        count(layout) <= THREADS * _MOST_STEPS * layout.width(layout.order, box) for layout in (lead, *staged)
+        count(layout) <= threads * _MOST_STEPS * layout.width(layout.order, box) for layout in (lead, *staged)
     )

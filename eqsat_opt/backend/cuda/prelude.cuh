@@ -39,6 +39,21 @@ template <int Width, class T> DEVICE void store(const T* registers, T* memory) {
   *reinterpret_cast<decltype(word)*>(memory) = word;
 }
 
+// fetch, loaded: with UNALIGNED_INPUTS, an input may start at any of its elements.
+template <int Width, class T> DEVICE void fetch(T* registers, const T* memory) {
+#ifdef UNALIGNED_INPUTS
+#pragma unroll
+  for (int at = 0; at < Width; ++at) load<1>(registers + at, memory + at);
+#else
+  load<Width>(registers, memory);
+#endif
+}
+template <class T> DEVICE T loaded(const T* memory) {
+  T x;
+  load<1>(&x, memory);
+  return x;
+}
+
 // bit_cast, bits_of
 template <class To, class From> DEVICE To bit_cast(From x) {
   To result;
@@ -47,6 +62,39 @@ template <class To, class From> DEVICE To bit_cast(From x) {
 }
 template <class T> DEVICE typename Word<sizeof(T)>::type bits_of(T x) {
   return bit_cast<typename Word<sizeof(T)>::type>(x);
+}
+
+// shuffled: the value of the lane whose number differs by `mask`. All lanes of the warp must ask.
+template <class T> DEVICE T shuffled(T x, int mask) {
+  typedef typename Word<sizeof(T) <= 4 ? 4 : 8>::type Bits;
+  return bit_cast<T>(decltype(bits_of(x))(__shfl_xor_sync(0xffffffffu, Bits(bits_of(x)), mask)));
+}
+
+// atomic_replace: stores change(old). A small element is swapped as part of its aligned word.
+template <int Width, class Change, class T> DEVICE void atomic_replace(Change change, T* memory) {
+  ON_ACCESS(memory, sizeof(T), true);
+  typedef typename Word<sizeof(T) <= 4 ? 4 : 8>::type Whole;
+  typedef typename Word<sizeof(T)>::type Bits;
+  const int skipped = reinterpret_cast<u64>(memory) % sizeof(Whole), shift = 8 * skipped;
+  Whole* const word = reinterpret_cast<Whole*>(reinterpret_cast<u8*>(memory) - skipped);
+  Whole expected, found = *static_cast<volatile Whole*>(word);
+  do {
+    expected = found;
+    const Bits old = Bits(expected >> shift), flipped = old ^ bits_of(change(bit_cast<T>(old)));
+    if (flipped) found = atomicCAS(word, expected, expected ^ Whole(flipped) << shift);
+  } while (found != expected);
+}
+
+// atomic_add: on floats the instruction flushes subnormal numbers, which matters only beside a tiny term.
+template <int Width, class T> DEVICE void atomic_add(const T* term, T* memory) {
+  ON_ACCESS(memory, sizeof(T), true);
+  atomicAdd(memory, *term);
+}
+template <int Width> DEVICE void atomic_add(const float* term, float* memory) {
+  const float x = *term;
+  if (fabs(x) < 0x1p-100f) return atomic_replace<1>([x](float old) { return __fadd_rn(old, x); }, memory);
+  ON_ACCESS(memory, sizeof(float), true);
+  atomicAdd(memory, x);
 }
 
 // as_signed: the low `Bits` of x in two's complement.
@@ -122,6 +170,16 @@ template <class T> DEVICE T with_sign(T x, bool is_set) {
 // maximum, minimum: NaN wins, and -0.0 is less than 0.0.
 template <class T> DEVICE T maximum(T x, T y) { return x != x || x > y || (x == y && has_sign(y)) ? x : y; }
 template <class T> DEVICE T minimum(T x, T y) { return x != x || x < y || (x == y && has_sign(x)) ? x : y; }
+#if __CUDA_ARCH__ >= 800
+DEVICE float maximum(float x, float y) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+DEVICE float minimum(float x, float y) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+#endif
 
 // maximum_number, minimum_number: NaN loses.
 template <class T> DEVICE T maximum_number(T x, T y) { return x != x ? y : y != y ? x : maximum(x, y); }
@@ -198,6 +256,11 @@ template <class T> DEVICE f16 to_f16(T x) { return {float_to_half(odd_float(x))}
 DEVICE float widen_bf16(bf16 x) { return bit_cast<float>(u32(x.bits) << 16); }
 template <class T> DEVICE bf16 to_bf16(T x) {
   const float single = odd_float(x);
-  const u32 bits = bits_of(single);
+  u32 bits = bits_of(single);
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(bits) : "f"(single));
+  return {u16(bits)};
+#else
   return {u16(single != single ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+#endif
 }

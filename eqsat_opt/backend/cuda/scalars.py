@@ -3,6 +3,7 @@
 Where an op leaves its result open, as for a division by zero, the result is the interpreter's.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -310,8 +311,26 @@ _ON_SIGNS: dict[str, Meaning] = table(
 )
 
 
+_COSTLY = (
+    (24, re.compile(r"pow|sin|cos|tan|erf|gamma|log1p|plus_one|minus_one|expm1|cbrt|rem|logistic|sigmoid")),
+    (8, re.compile(r"exp|log(?!ical)|sqrt|div|reciprocal")),
+)
+_LINALG_NAMES = {name: name for name in ("abs", "add", "ceil", "floor", "log", "rsqrt", "sqrt", "tanh")} | {
+    "div": "divide",
+    "exp": "exponential",
+    "max": "maximum",
+    "min": "minimum",
+    "mul": "multiply",
+    "negf": "negate",
+    "powf": "power",
+    "sub": "subtract",
+}
+
+
 def _plain_name(name: str) -> str:
-    """CHLO's broadcasting ops compute what StableHLO's do."""
+    """CHLO's broadcasting ops and linalg's named ones compute what StableHLO's do."""
+    if name.startswith("linalg.") and name[7:] in _LINALG_NAMES:
+        return f"stablehlo.{_LINALG_NAMES[name[7:]]}"
     return name.replace("chlo.broadcast_", "stablehlo.")
 
 
@@ -319,20 +338,20 @@ def is_elementwise(name: str) -> bool:
     return any(_plain_name(name) in meanings for meanings in (_ON_BITS, _ON_SIGNS, _ON_FLOATS, _ON_INTEGERS))
 
 
-def expression(op: Operation, operands: Sequence[Scalar], result: Element) -> str:
-    """C++ that initializes the element that `op` gives."""
+def expression(name: str, attributes: Attributes, operands: Sequence[Scalar], result: Element) -> str:
+    """C++ that initializes the element that the op called `name` gives."""
 
     def spelled(meaning: Meaning) -> str:
         try:
             return (
                 meaning.format(*operands)
                 if isinstance(meaning, str)
-                else meaning(op.attributes, result, *operands)
+                else meaning(attributes, result, *operands)
             )
         except (IndexError, TypeError):
             raise Error(f"it cannot take {len(operands)} operands") from None
 
-    name, first = _plain_name(op.name), operands[0].element if operands else result
+    name, first = _plain_name(name), operands[0].element if operands else result
     if meaning := _ON_BITS.get(name) or (first.is_float and _ON_SIGNS.get(name)):
         return spelled(meaning)
     _require_numbers(*(operand.element for operand in operands), result)
@@ -347,6 +366,18 @@ def named_cast(x: Scalar, result: Element) -> str:
     if x.element.is_float and result.is_integer:
         return result.narrowed(_saturated(x.number, result, result.is_signed or result.bits == 1))
     return result.narrowed(x.signed if x.element.bits == 1 else x.number)
+
+
+def conversion(x: Scalar, result: Element) -> str:
+    _require_numbers(x.element, result)
+    return result.narrowed(_convert({}, result, x))
+
+
+def instruction_count(op: Operation) -> int:
+    """Roughly what an elementwise op, or the body of an op, takes on a GPU."""
+    if op.regions:
+        return sum(map(instruction_count, op.body.operations[:-1]))
+    return next((count for count, pattern in _COSTLY if pattern.search(op.name)), 1)
 
 
 def _require_numbers(*elements: Element) -> None:

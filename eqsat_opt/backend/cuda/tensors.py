@@ -1,9 +1,11 @@
 """What an SSA value becomes. Its type here is always static; a scalar is a tensor of rank 0."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from eqsat_opt.backend.arrays import Array
 from eqsat_opt.backend.cuda.elements import Element
+from eqsat_opt.ir.operations import Value
 from eqsat_opt.ir.types import Type
 
 
@@ -32,7 +34,7 @@ class Buffer(_Tensor):
         return self.owner or self
 
     def reshaped(self, type: Type) -> "Buffer":
-        return Buffer(type, owner=self.storage)
+        return self if type == self.type else Buffer(type, owner=self.storage)
 
     @property
     def byte_count(self) -> int:
@@ -50,3 +52,4 @@ class Splat(_Tensor):
 
 
 type Tensor = Buffer | Splat
+type Values = Mapping[Value, Tensor]

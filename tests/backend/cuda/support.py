@@ -1,10 +1,16 @@
 """Builds functions, and runs their kernels in the simulator beside the interpreter."""
 
+from contextlib import contextmanager
+
 import numpy as np
 
 from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.arrays import bits_of, dtype_of, from_bits, kind_of
-from eqsat_opt.backend.cuda import driver, simulator, source
+from eqsat_opt.backend.cuda import cupy_module, driver, source
+from eqsat_opt.backend.cuda.graph import Group
+from eqsat_opt.backend.cuda.simulator.stand_in import StandIn
+from eqsat_opt.egraph.kernel_rules import KernelRules
+from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.parser import parse
 from eqsat_opt.ir.location import Source
 
@@ -75,24 +81,67 @@ def assert_same(found, expected, ulps=0):
     assert not is_off.any(), f"{found[~is_nan][is_off][:5]} should be {expected[~is_nan][is_off][:5]}"
 
 
+def assert_close(found, expected, tolerance):
+    """Relative to the largest element, since a sum that cancels has the error of its terms."""
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale)
+
+
+@contextmanager
+def rules(paths=None):
+    """The packaged rules, or those at `paths`, as the back end asks them."""
+    with Supervisor() as supervisor:
+        yield KernelRules(supervisor, paths)
+
+
+def programs_of(text, paths=None):
+    with rules(paths) as given:
+        return {program.name: program for program in driver.lower_module(read(text), given)}
+
+
+class NoRules:
+    """As with an empty rule file, without starting egglog."""
+
+    simplify = staticmethod(list)
+
+    def folded_kinds(self):
+        return ()
+
+    def groups(self, graphs):
+        return [[Group([node], [node]) for node in graph.nodes] for graph in graphs]
+
+
+def emitted(text, target):
+    return driver.emit(read(text), target, NoRules())
+
+
 class Simulated:
     """The functions of a module, compiled together, since a compiler's start costs more than a kernel."""
 
-    def __init__(self, text, simplify=list):
-        self.module = read(text)
-        self.programs = {program.name: program for program in driver.lower_module(self.module)}
-        self.source = source.device_source(list(self.programs.values()), simplify)
-        kernels = [kernel.name for program in self.programs.values() for kernel in program.kernels]
-        self.library = simulator.Library(self.source, kernels)
+    def __init__(self, text, paths=None):
+        self.module, self.cupy = read(text), StandIn()
+        with rules(paths) as given:
+            programs = driver.lower_module(self.module, given)
+            self.source = source.device_source(programs, given.simplify)
+        self.programs = {program.name: program for program in programs}
+        self.loaded = cupy_module.load(cupy_module.module_text(programs, self.source), self.cupy)
 
-    def check(self, name, inputs=None, ulps=0):
+    def run(self, name, inputs):
+        return cupy_module.run(self.loaded, self.programs[name], inputs)
+
+    def check(self, name, inputs=None, ulps=0, tolerance=None):
         """Asserts that the kernels agree with the interpreter, and returns the traffic of each launch."""
-        program, traffic = self.programs[name], []
         if inputs is None:
             random = np.random.default_rng(0)
-            inputs = [random_array(random, buffer.type) for buffer in program.inputs]
-        found = self.library.run(program, inputs, traffic)
+            inputs = [random_array(random, buffer.type) for buffer in self.programs[name].inputs]
+        self.cupy.traffic = []
+        found = self.run(name, inputs)
         expected = interpreter.run(self.module, entry.functions(self.module)[name], inputs)
         for mine, theirs in zip(found, expected, strict=True):
-            assert_same(mine, theirs, ulps)
-        return traffic
+            if tolerance and kind_of(mine.dtype) == "f":
+                assert_close(mine, theirs, tolerance)
+            else:
+                assert_same(mine, theirs, ulps)
+        return self.cupy.traffic

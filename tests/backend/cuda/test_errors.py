@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from eqsat_opt.backend import entry
-from eqsat_opt.backend.cuda import emit, run
+from eqsat_opt.backend.cuda import run
 from eqsat_opt.ir.location import Error
-from tests.backend.cuda.support import function, generic, read, transpose
+from tests.backend.cuda.support import NoRules, emitted, function, generic, read, transpose
 
 VECTOR, COMPLEX = "tensor<4xf32>", "tensor<4xcomplex<f32>>"
 MOVE = "linalg.yield %a0 : f32"
@@ -51,7 +51,7 @@ REFUSED = [
 @pytest.mark.parametrize(("text", "line", "message"), REFUSED, ids=[case[2] for case in REFUSED])
 def test_refused(text, line, message):
     with pytest.raises(Error) as caught:
-        emit(read(text), "cuda", list)
+        emitted(text, "cuda")
     assert str(caught.value).startswith(f"test.mlir:{line}:")
     assert message in caught.value.message
 
@@ -59,11 +59,11 @@ def test_refused(text, line, message):
 def test_without_nvrtc(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     with pytest.raises(Error, match="NVRTC is not installed"):
-        emit(read(transpose("main", (2, 3), (1, 0), "f32")), "ptx", list)
+        emitted(transpose("main", (2, 3), (1, 0), "f32"), "ptx")
 
 
 def test_without_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     module = read(function("main", [], ["f32"], "%r0 = arith.constant 0.0 : f32"))
     with pytest.raises(Error, match="cannot run on a GPU: CuPy is not installed"):
-        run(module, entry.main_function(module), [], "cuda", list)
+        run(module, entry.main_function(module), [], "cuda", NoRules())

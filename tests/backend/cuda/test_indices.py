@@ -26,7 +26,7 @@ def scaled(expr, factor):
         (Binary("+", scaled(BLOCKS, 2048), THREADS), "block * 2048 + thread"),
         (Binary("+", scaled(BLOCKS, 4096), THREADS), "(long long)block * 4096 + thread"),
         (Binary("+", scaled(BLOCKS, 2048), scaled(THREADS, 9)), "(long long)(block * 2048) + thread * 9"),
-        (Binary("-", BLOCKS, Binary("-", THREADS, Constant(-1))), "block - (thread - (-1))"),
+        (Binary("-", BLOCKS, Binary("-", THREADS, Constant(-1))), "block + thread * (-1) + (-1)"),
         (Binary("mod", Binary("+", BLOCKS, THREADS), Constant(3)), "(block + thread) % 3"),
         (Binary("floordiv", Binary("-", BLOCKS, THREADS), Constant(3)), "floor_div<int>(block - thread, 3)"),
     ],

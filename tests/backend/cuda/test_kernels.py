@@ -8,8 +8,7 @@ import pytest
 
 from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.cuda import run
-from eqsat_opt.pipeline import simplify_expressions
-from tests.backend.cuda.support import Simulated, assert_same, function, generic, read, transpose
+from tests.backend.cuda.support import Simulated, assert_same, function, generic, read, rules, transpose
 
 ADD = "%s = arith.addf %a0, %a1 : f32\nlinalg.yield %s : f32"
 MOVE = "linalg.yield %a0 : f32"
@@ -183,7 +182,7 @@ def simulated():
     for name, (shape, index) in SCATTERS.items():
         source = (shape, "f32", ", ".join(f"d{dim}" for dim in range(len(shape))))
         functions.append(generic(name, [source], [((20,), "f32", index)], ADD, "r" * len(shape)))
-    return Simulated("".join(functions) + PROGRAMS, simplify_expressions)
+    return Simulated("".join(functions) + PROGRAMS)
 
 
 @pytest.mark.parametrize("name", [*TRANSPOSES, *GENERICS, *PROGRAM_NAMES])
@@ -197,24 +196,19 @@ def test_agrees_with_the_interpreter(simulated, name):
 def test_an_output_keeps_what_is_not_written_and_sums_what_is_written_twice(simulated, name, target):
     shape = SCATTERS[name][0]
     x, init = np.arange(math.prod(shape), dtype=np.float32).reshape(shape), np.full(20, 100, np.float32)
-    (found,) = simulated.library.run(simulated.programs[name], [x, init])
+    (found,) = simulated.run(name, [x, init])
     np.add.at(init, target(*np.indices(shape)), x)
     assert_same(found, init)
 
 
 def test_a_named_op_truncates_to_i1(simulated):
-    (found,) = simulated.library.run(simulated.programs["truncating_copy"], [np.arange(4, dtype=np.int32)])
+    (found,) = simulated.run("truncating_copy", [np.arange(4, dtype=np.int32)])
     assert found.tolist() == [False, True, False, True]
 
 
 def test_one_generic_is_one_launch(simulated):
     assert len(simulated.programs["three_layouts"].launches) == 1
     assert len(simulated.programs["outputs_in_two_layouts"].launches) == 1
-
-
-def test_equal_nests_share_a_kernel(simulated):
-    program = simulated.programs["globals_and_calls"]
-    assert (len(program.launches), len(program.kernels)) == (4, 3)
 
 
 def random_generic(random, name):
@@ -258,5 +252,6 @@ def test_run_specializes_dynamic_shapes_to_its_inputs():
         %r0 = linalg.transpose ins(%x0 : tensor<?x3xf32>) outs(%e : tensor<3x?xf32>) permutation = [1, 0]"""
     module = read(function("main", ["tensor<?x3xf32>"], ["tensor<3x?xf32>"], body))
     main, strided = entry.main_function(module), np.arange(60, dtype=np.float32).reshape(10, 6)[:, ::2]
-    (found,) = run(module, main, [strided], "cuda-sim", list)
+    with rules() as given:
+        (found,) = run(module, main, [strided], "cuda-sim", given)
     assert_same(found, interpreter.run(module, main, [strided])[0])

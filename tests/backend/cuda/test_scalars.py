@@ -9,10 +9,10 @@ import pytest
 
 from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.arrays import dtype_of, from_bits
-from eqsat_opt.backend.cuda import emit, nvrtc, scalars
+from eqsat_opt.backend.cuda import nvrtc, scalars
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.ir.types import Type
-from tests.backend.cuda.support import Simulated, assert_same, function, generic, read, tensor
+from tests.backend.cuda.support import Simulated, assert_same, emitted, function, generic, read, tensor
 
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("i1", "i4", "i8", "ui16", "i32", "ui64", "i64")
@@ -180,7 +180,7 @@ def simulated():
 def test_ops_agree_with_the_interpreter(simulated, element):
     ops = ops_on(element)
     inputs = hard_values(element) + [np.zeros(COUNT, dtype_of(Type(type))) for _, type in ops]
-    found = simulated.library.run(simulated.programs[element], inputs)
+    found = simulated.run(element, inputs)
     expected = on_tensors(element, [*inputs[:3], inputs[3][::-1]])
     # In f64, the interpreter's own special functions are some digits short.
     ulps, wrong = 4096 if element == "f64" else 4, []
@@ -195,14 +195,14 @@ def test_ops_agree_with_the_interpreter(simulated, element):
 
 def test_no_op_is_left_untested():
     tested = {text.split('"')[1] for element in (*FLOATS, *INTEGERS) for text, _ in ops_on(element)}
-    aliases = ("mhlo.", "chlo.broadcast_")
+    aliases = ("mhlo.", "chlo.broadcast_", "linalg.")
     compiled = {name for name in FORMS if scalars.is_elementwise(name) and not name.startswith(aliases)}
     assert compiled - tested == {"affine.apply", "affine.min", "affine.max"}  # in test_kernels.py
 
 
 @pytest.mark.usefixtures("needs_nvrtc")
 def test_every_helper_compiles_for_a_gpu():
-    text = emit(read("".join(map(one_kernel, ("f16", "f64", "i8", "i64")))), "cuda", list)
+    text = emitted("".join(map(one_kernel, ("f16", "f64", "i8", "i64"))), "cuda")
     compiled = nvrtc.compile_source(text, options=["--Ofast-compile=max"])
     assert compiled.log == ""
     assert "cvt.rn.f16.f32" in compiled.ptx
@@ -223,7 +223,7 @@ def test_a_product_and_a_sum_fuse_only_if_both_allow_it(product_flags, sum_flags
         %s = arith.addf %p, %a2 fastmath<{sum_flags}> : f32
         linalg.yield %s : f32"""
     operand = ((64,), "f32", "d0")
-    ptx = emit(read(generic("main", [operand] * 2, [operand], body)), "ptx", list)
+    ptx = emitted(generic("main", [operand] * 2, [operand], body), "ptx")
     assert ("fma.rn.f32" in ptx) == is_fused
     # The assembler may fuse the two only if neither states its rounding.
     assert is_fused or "mul.rn.f32" in ptx or "add.rn.f32" in ptx
@@ -244,6 +244,6 @@ def test_constants_keep_every_bit():
     pairs = [(f"tensor<3x{element}>", value) for element, values in constants.items() for value in values]
     body = [f"%r{at} = arith.constant dense<{value}> : {type}" for at, (type, value) in enumerate(pairs)]
     simulated = Simulated(function("main", [], [type for type, _ in pairs], "\n".join(body)))
-    found = simulated.library.run(simulated.programs["main"], [])
+    found = simulated.run("main", [])
     expected = interpreter.run(simulated.module, entry.main_function(simulated.module))
     assert [array.tobytes() for array in found] == [array.tobytes() for array in expected]

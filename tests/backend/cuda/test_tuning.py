@@ -6,11 +6,8 @@ import numpy as np
 import pytest
 
 from eqsat_opt import optimize
-from eqsat_opt.backend.cuda import driver, nvrtc, simulator
-from eqsat_opt.frontend.parser import parse
-from eqsat_opt.ir.location import Source
-from eqsat_opt.pipeline import simplify_expressions
-from tests.backend.cuda.support import Simulated, generic, read, transpose
+from eqsat_opt.backend.cuda import nvrtc, simulator
+from tests.backend.cuda.support import Simulated, emitted, generic, programs_of, transpose
 
 ADD = "%s = arith.addf %a0, %a1 : f32\nlinalg.yield %s : f32"
 TRANSPOSED = ((2, 256, 128), "f32", "d0, d2, d1")
@@ -35,7 +32,7 @@ HUGE = (40_000, 65_536)
 @pytest.fixture(scope="module")
 def simulated():
     extras = transpose("odd", (255, 257), (1, 0), "f32") + transpose("huge", HUGE, (1, 0), "i8")
-    return Simulated("".join(TUNED.values()) + extras, simplify_expressions)
+    return Simulated("".join(TUNED.values()) + extras)
 
 
 def assert_is_ideal(traffic):
@@ -83,20 +80,14 @@ def test_indices_have_64_bits_only_beyond_2_to_the_31(simulated):
     x, y = (simulator.allocate(shape, np.dtype(np.int8)) for shape in (HUGE, HUGE[::-1]))
     x[-64:, -64:] = corner = np.random.default_rng(0).integers(-128, 128, (64, 64), np.int8)
     blocks = range(kernel.schedule.blocks)
-    simulated.library.launch(kernel.name, blocks[-1:], kernel.schedule.threads, [x, y])
+    library = simulator.Library(simulated.source, [kernel.name])
+    library.launch(kernel.name, blocks[-1:], kernel.schedule.threads, [x, y])
     np.testing.assert_array_equal(y[-64:, -64:], corner.T)
 
 
-def test_the_rules_are_called_once_and_their_results_are_used():
-    calls = []
-
-    def simplify(expressions):
-        calls.append(expressions)
-        return simplify_expressions(expressions)
-
-    module = read(TUNED["square"] + TUNED["fused"])
-    simplified, plain = (driver.emit(module, "cuda", each) for each in (simplify, list))
-    assert len(calls) == 1
+def test_the_affine_rules_simplify_the_indices():
+    text = TUNED["square"] + TUNED["fused"]
+    simplified, plain = optimize(text, emit="cuda").text, emitted(text, "cuda")
     assert len(re.findall(" [/%] ", simplified)) < len(re.findall(" [/%] ", plain)) * 0.7
 
 
@@ -115,7 +106,7 @@ def test_compiles_without_spills(simulated, architecture):
 def reference(shared):
     path = shared / "reference/linalg_transpose.mlir"
     text = path.read_text()
-    return optimize(text, emit="cuda")[0], driver.lower_module(parse(Source.of(path.name, optimize(text)[0])))
+    return optimize(text, emit="cuda")[0], programs_of(optimize(text)[0]).values()
 
 
 def test_the_reference_functions_are_one_ideal_kernel_each(reference):

@@ -17,16 +17,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from eqsat_opt.backend.arrays import Array, DType, dtype_of
-from eqsat_opt.backend.cuda.program import Program
-from eqsat_opt.backend.cuda.tensors import Buffer
+from eqsat_opt.backend.arrays import Array, DType
 from eqsat_opt.ir.location import Error
 
 _FOLDER = Path(__file__).parent
 # A fortified longjmp refuses to jump between the stacks of fibers.
 _FLAGS = "-std=c++17 -fPIC -w -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE"
 _ALIGNMENT = 256  # that of cudaMalloc
-_UNWRITTEN = 0xA5
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,12 @@ class Traffic:
     shared_requests: int
     bank_conflicts: int
     """The extra passes that requests to shared memory needed."""
+
+
+class Fault(Error):
+    def __init__(self, kernel: str, what: str) -> None:
+        super().__init__(f"the simulator stopped {kernel} at {what}")
+        self.kernel = kernel
 
 
 class _Report(ctypes.Structure):
@@ -101,39 +104,8 @@ class Library:
         with self._lock:
             self._library.launch(ctypes.byref(job), ctypes.byref(report))
         if report.fault:
-            raise Error(f"the simulator stopped {name} at {report.fault.decode()}")
+            raise Fault(name, report.fault.decode())
         return Traffic(*(getattr(report, field.name) for field in fields(Traffic)))
-
-    def run(
-        self, program: Program, inputs: Sequence[Array], traffic: list[Traffic] | None = None
-    ) -> list[Array]:
-        """The results of `program`. Given a list for `traffic`, each launch is measured and added to it."""
-        memory = {buffer: upload(array) for buffer, array in zip(program.inputs, inputs, strict=True)}
-        memory |= {each: upload(np.frombuffer(each.data or b"", np.uint8)) for each in program.constants}
-        memory |= {buffer: _unwritten(buffer) for buffer in program.results}
-        for new, launch, dead in program.steps():
-            memory |= {buffer: _unwritten(buffer) for buffer in new}
-            kernel, arrays = launch.kernel, [memory[buffer] for buffer in launch.buffers]
-            blocks, threads = range(kernel.schedule.blocks), kernel.schedule.threads
-            try:
-                measured = self.launch(kernel.name, blocks, threads, arrays, traffic is not None)
-            except Error as error:
-                raise Error(error.message, launch.op.location) from None
-            if traffic is not None:
-                traffic.append(measured)
-            for buffer in dead:
-                del memory[buffer]
-        return [memory[buffer] for buffer in program.results]
-
-
-def _unwritten(buffer: Buffer) -> Array:
-    """Filled with a pattern, so that an element that no thread stores cannot be right by chance."""
-    try:
-        raw = allocate([buffer.byte_count], np.dtype(np.uint8))
-    except MemoryError:
-        raise Error(f"the simulator has no memory for a {buffer.type}") from None
-    raw.fill(_UNWRITTEN)
-    return raw.view(dtype_of(buffer.type)).reshape(buffer.shape)
 
 
 @cache

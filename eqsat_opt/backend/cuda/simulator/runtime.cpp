@@ -36,6 +36,8 @@ struct Fiber {
   jmp_buf context;
   char* stack = nullptr;
   bool is_done = false;
+  int shuffle_mask = 0;  // not 0 while it waits in a shuffle
+  uint64_t offered = 0, received = 0;
 };
 
 // What the lanes of one warp ask for when they reach the same access for the same time.
@@ -74,6 +76,11 @@ __attribute__((noinline)) void switch_fiber(jmp_buf from, jmp_buf to) {
 [[noreturn]] void fail(const char* what) {
   snprintf(report->fault, sizeof report->fault, "%s in block %u, thread %u", what, blockIdx.x, threadIdx.x);
   _longjmp(scheduler, 1);
+}
+
+bool note_skipped(const char* what) {
+  snprintf(report->fault, sizeof report->fault, "a %s that some threads skip in block %u", what, blockIdx.x);
+  return false;
 }
 
 // A fiber serves the same thread of every block.
@@ -163,28 +170,48 @@ void finish_warp() {
   }
 }
 
-// Runs each thread up to its next barrier, again and again. Returns false after a fault.
+// Runs the lanes of a warp up to their next barrier, meeting at each shuffle. Returns false after a fault.
+bool run_warp(int first) {
+  Fiber* const lanes = &fibers[first];
+  const int count = job->threads - first < kWarp ? job->threads - first : kWarp;
+  for (;;) {
+    int waiting = 0;
+    for (int lane = 0; lane < count; ++lane) {
+      threadIdx.x = first + lane;
+      switch_fiber(scheduler, lanes[lane].context);
+      if (report->fault[0]) return false;
+      waiting += lanes[lane].shuffle_mask != 0;
+    }
+    if (!waiting) return finish_warp(), true;
+    if (waiting < kWarp) return note_skipped("shuffle");
+    for (int lane = 0; lane < kWarp; ++lane) lanes[lane].received = lanes[(lane ^ lanes[lane].shuffle_mask) % kWarp].offered;
+  }
+}
+
+// Runs each warp up to its next barrier, again and again. Returns false after a fault.
 bool run_block() {
   for (Fiber& fiber : fibers) fiber.is_done = false;
   for (first_phase_of_block = ++phase;; ++phase) {
     int64_t done = 0;
-    for (threadIdx.x = 0; threadIdx.x < job->threads; ++threadIdx.x) {
-      switch_fiber(scheduler, fibers[threadIdx.x].context);
-      if (report->fault[0]) return false;
-      done += fibers[threadIdx.x].is_done;
-      if (threadIdx.x % kWarp == kWarp - 1 || threadIdx.x + 1 == job->threads) finish_warp();
-    }
+    for (int first = 0; first < job->threads; first += kWarp)
+      if (!run_warp(first)) return false;
+    for (const Fiber& fiber : fibers) done += fiber.is_done;
     if (done == job->threads) return true;
-    if (done) {
-      snprintf(report->fault, sizeof report->fault, "a barrier that some threads skip in block %u", blockIdx.x);
-      return false;
-    }
+    if (done) return note_skipped("barrier");
   }
 }
 
 }  // namespace
 
 void __syncthreads() { switch_fiber(fibers[threadIdx.x].context, scheduler); }
+
+unsigned long long shuffle_xor(unsigned long long value, int mask) {
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.offered = value, fiber.shuffle_mask = mask;
+  switch_fiber(fiber.context, scheduler);
+  fiber.shuffle_mask = 0;
+  return fiber.received;
+}
 
 void on_access(const void* pointer, int bytes, bool is_store) {
   const uintptr_t address = uintptr_t(pointer);

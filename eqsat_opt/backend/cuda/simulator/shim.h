@@ -8,6 +8,7 @@ struct alignas(16) uint4 { unsigned x, y, z, w; };
 // runtime.cpp
 extern Index blockIdx, threadIdx;
 void __syncthreads();
+unsigned long long shuffle_xor(unsigned long long value, int mask);
 void on_access(const void* address, int bytes, bool is_store);
 
 #define __global__
@@ -20,6 +21,16 @@ void on_access(const void* address, int bytes, bool is_store);
 #define ON_ACCESS on_access
 // One block runs at a time, so its shared memory can be static. The linker marks the ends of the section.
 #define __shared__ static __attribute__((section("shared_memory")))
+
+template <class T> T __shfl_xor_sync(unsigned, T value, int mask) { return T(shuffle_xor(value, mask)); }
+
+// One thread runs at a time.
+template <class T> void atomicAdd(T* memory, T term) { *memory += term; }
+template <class T> T atomicCAS(T* memory, T expected, T wanted) {
+  const T found = *memory;
+  if (found == expected) *memory = wanted;
+  return found;
+}
 
 // The compiler is told to fuse nothing.
 inline float __fadd_rn(float x, float y) { return x + y; }

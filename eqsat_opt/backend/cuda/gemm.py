@@ -1,0 +1,219 @@
+"""Fits products to cuBLAS's strided, batched GEMM, whose matrices are column-major.
+
+An operand that is a view of another array is read in place where the flags and strides allow. One that no
+flags describe is first copied, by a transpose that fusion may then merge with its producer.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from eqsat_opt.backend.cuda.graph import Graph, Node, Operand, Pointwise
+from eqsat_opt.backend.cuda.indices import is_linear, offset_of, strides_of, terms_of
+from eqsat_opt.backend.cuda.loops import Loops
+from eqsat_opt.backend.cuda.operations import transposed
+from eqsat_opt.backend.cuda.products import Product
+from eqsat_opt.backend.cuda.sites import Site
+from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
+from eqsat_opt.ir.affine import Dim
+
+_MOST_CALLS = 8
+"""For a second batch dimension. With more, one copy is taken to be cheaper."""
+_SHORTEST_SIDE = 16
+"""Of a matrix whose further rows or columns go into the batch."""
+_LARGEST_INT = 2**31 - 1
+
+
+class Matrix(NamedTuple):
+    is_transposed: bool
+    leading: int
+    stride: int
+    """From one matrix of the batch to the next."""
+
+
+@dataclass(frozen=True)
+class Gemm:
+    m: int
+    n: int
+    k: int
+    batch: int
+    matrices: tuple[Matrix, ...]
+    """A, B and C."""
+    starts: tuple[tuple[int, ...], ...]
+    """For each call, the offset of the first element in each of the three arrays."""
+    is_swapped: bool
+    """Whether A is the second operand."""
+
+
+@dataclass(eq=False, kw_only=True)
+class LibraryCall(Node):
+    gemm: Gemm
+    allows_tf32: bool
+
+
+class _View(NamedTuple):
+    """An array as the loops of a product run through it."""
+
+    tensor: Tensor
+    strides: Sequence[int]
+    start: int = 0
+    cost: int = 0
+    """The elements that must still be moved if this view is used."""
+    copy_order: Sequence[int] | None = None
+    """The loops in the order of the copy that has these strides, if one must be made."""
+
+
+class _Run(NamedTuple):
+    """Loops that step through all three arrays as one would."""
+
+    extent: int
+    strides: tuple[int, ...]
+
+
+def place_products(graph: Graph, folded: Collection[str]) -> None:
+    """Replaces each product by calls of the library, and drops the nodes that no output needs."""
+    producers = graph.producers()
+    uses = Counter(output.storage for output in graph.outputs if isinstance(output, Buffer))
+    last_users: dict[Buffer, Node] = {}
+    placed: dict[Node, list[Node]] = {}
+    for node in reversed(graph.nodes):
+        if not any(uses[result] for result in node.results):
+            continue
+        placed[node] = [node]
+        if isinstance(node, Product):
+            user = last_users.get(node.results[0]) if uses[node.results[0]] == 1 else None
+            is_foldable = user and user.kind == "transpose" and user.kind in folded and user in placed
+            placed[node] = _calls(node, producers, folded, user if is_foldable else None)
+            if user and placed[node][-1].results[0] is user.results[0]:
+                del placed[user]
+        for each in placed[node]:
+            uses.update(each.buffers)
+            last_users.update(dict.fromkeys(each.buffers, each))
+    graph.nodes = [each for nodes in reversed(placed.values()) for each in nodes]
+
+
+def _calls(
+    node: Product, producers: Mapping[Buffer, Node], folded: Collection[str], user: Node | None
+) -> list[Node]:
+    lefts, rights = (
+        list(_operand_views(node, x.tensor, dims, producers, folded))
+        for x, dims in zip(node.operands, node.dims, strict=True)
+    )
+    fits = [
+        (views, gemm)
+        for views in itertools.product(lefts, rights, _result_views(node, user))
+        if (gemm := _fitted(node, views))
+    ]
+    views, gemm = min(fits, key=lambda fit: (sum(view.cost for view in fit[0]), len(fit[1].starts)))
+    site, operands = Site(node.op, (), {}, []), []
+    for view, dims in zip(views, node.dims, strict=False):
+        order = view.copy_order
+        operands.append(
+            Operand(transposed(site, view.tensor, list(map(dims.index, order))) if order else view.tensor)
+        )
+    result = views[2].tensor
+    assert isinstance(result, Buffer)
+    call = LibraryCall(
+        op=node.op,
+        kind="product",
+        operands=operands,
+        results=[result],
+        gemm=gemm,
+        allows_tf32=node.allows_tf32,
+    )
+    return [*site.nodes, call]
+
+
+def _dense(extents: Sequence[int], order: Sequence[int]) -> list[int]:
+    strides = dict(zip(order, strides_of([extents[loop] for loop in order]), strict=True))
+    return [strides.get(loop, 0) for loop in range(len(extents))]
+
+
+def _operand_views(
+    node: Product, x: Tensor, dims: Sequence[int], producers: Mapping[Buffer, Node], folded: Collection[str]
+) -> Iterator[_View]:
+    loops, size = Loops([[extent] for extent in node.extents], may_split=False), x.type.size
+    offset, views = offset_of([loops.counters[loop] for loop in dims], x.shape), []
+    source = x
+    while is_linear(offset):
+        weights, start = terms_of(offset)
+        strides = [weights.get(Dim(loop, extent), 0) for loop, extent in enumerate(node.extents)]
+        views.append(_View(source, strides, start))
+        move = producers.get(source.storage) if isinstance(source, Buffer) else None
+        if not isinstance(move, Pointwise) or move.kind not in folded or move.indices is None:
+            break
+        point, source = loops.indices(offset, move.results[0].shape), move.operands[0].tensor
+        offset = offset_of([loops.value_of(index, point) for index in move.indices], source.shape)
+    yield from (view._replace(cost=size * (view is not views[-1])) for view in views)
+    # The other operand may be read in place, and then its order of the summed dimensions counts.
+    rank = node.results[0].type.rank
+    for side in node.dims:
+        order = [*sorted(loop for loop in dims if loop < rank), *(loop for loop in side if loop >= rank)]
+        yield _View(x, _dense(node.extents, order), 0, size + 1, order)
+
+
+def _result_views(node: Product, user: Node | None) -> Iterator[_View]:
+    result = node.results[0]
+    yield _View(result, _dense(node.extents, range(result.type.rank)), 0, result.type.size if user else 0)
+    if isinstance(user, Pointwise) and user.indices and user.operands[0].tensor.shape == result.shape:
+        along = {index.position: loop for loop, index in enumerate(user.indices) if isinstance(index, Dim)}
+        if len(along) == result.type.rank and user.results[0].type.size == result.type.size:
+            yield _View(user.results[0], _dense(node.extents, [along[dim] for dim in sorted(along)]))
+
+
+def _runs(node: Product, views: Sequence[_View], loops: Sequence[int]) -> list[_Run]:
+    singles = [_Run(node.extents[loop], tuple(view.strides[loop] for view in views)) for loop in loops]
+    runs: list[_Run] = []
+    for run in sorted((run for run in singles if run.extent > 1), key=lambda run: run.strides[::-1]):
+        if runs and run.strides == tuple(stride * runs[-1].extent for stride in runs[-1].strides):
+            runs[-1] = runs[-1]._replace(extent=runs[-1].extent * run.extent)
+        else:
+            runs.append(run)
+    return runs
+
+
+def _fitted(node: Product, views: Sequence[_View]) -> Gemm | None:
+    if any(stride < 0 for view in views for stride in view.strides):
+        return None
+    (left, right), kept = node.dims, range(node.results[0].type.rank)
+    terms = _runs(node, views, range(len(kept), len(node.extents)))
+    batch, rows, columns = (
+        _runs(node, views, [loop for loop in kept if (loop in left, loop in right) == sides])
+        for sides in ((True, True), (True, False), (False, True))
+    )
+    unit, found = _Run(1, (0, 0, 0)), []
+    for row, column in itertools.product(rows or [unit], columns or [unit]) if len(terms) == 1 else ():
+        if any(
+            len(runs) > 1 and run.extent < _SHORTEST_SIDE for runs, run in ((rows, row), (columns, column))
+        ):
+            continue
+        *repeats, stack = sorted([unit, *batch, *(run for run in rows + columns if run not in (row, column))])
+        if math.prod(run.extent for run in repeats) > _MOST_CALLS or stack.extent > _LARGEST_INT:
+            continue
+        for (m, n), sides in (((row, column), (0, 1, 2)), ((column, row), (1, 0, 2))):
+            shapes = zip(sides, ((m, terms[0]), (terms[0], n), (m, n)), strict=True)
+            a, b, c = (_matrix(*shape, stack, side) for side, shape in shapes)
+            if a and b and c and not c.is_transposed:
+                starts = tuple(
+                    tuple(
+                        views[side].start
+                        + sum(at * run.strides[side] for at, run in zip(call, repeats, strict=True))
+                        for side in sides
+                    )
+                    for call in itertools.product(*(range(run.extent) for run in repeats))
+                )
+                found.append(
+                    Gemm(m.extent, n.extent, terms[0].extent, stack.extent, (a, b, c), starts, sides[0] == 1)
+                )
+    return min(found, key=lambda gemm: (len(gemm.starts), gemm.batch), default=None)
+
+
+def _matrix(rows: _Run, columns: _Run, stack: _Run, side: int) -> Matrix | None:
+    for is_transposed, (inner, outer) in ((False, (rows, columns)), (True, (columns, rows))):
+        leading = outer.strides[side] if outer.extent > 1 else inner.extent
+        if (inner.extent == 1 or inner.strides[side] == 1) and inner.extent <= leading <= _LARGEST_INT:
+            return Matrix(is_transposed, leading, stack.strides[side])
+    return None

@@ -1,0 +1,116 @@
+"""What a schedule is made of: which points a thread takes, and how each array gets to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from eqsat_opt.backend.cuda.banks import WARP, Cost
+from eqsat_opt.backend.cuda.indices import (
+    BLOCK,
+    PART,
+    STEP,
+    THREAD,
+    ZERO,
+    assign,
+    at_point,
+    counter,
+    digits,
+    weighted_sum,
+)
+from eqsat_opt.backend.cuda.layouts import Box, Layout
+from eqsat_opt.backend.cuda.nests import Access
+from eqsat_opt.ir.affine import AffineExpr
+
+type Limit = tuple[AffineExpr, int]
+"""An expression, and the bound that it must stay below."""
+
+
+@dataclass(frozen=True)
+class Walk:
+    """At each of `steps`, a thread whose `limits` hold takes a group of `width` points."""
+
+    steps: int
+    width: int
+    point: tuple[AffineExpr, ...]
+    """Each loop's value. The variable `PART` counts through the group."""
+    limits: tuple[Limit, ...]
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A walk's groups move between registers and memory at `offset`, `width` elements at a time."""
+
+    walk: Walk
+    offset: AffineExpr
+    width: int
+    guards: tuple[AffineExpr, ...] = ()
+    is_uniform: bool = False
+    """Whether one element serves the whole group."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """An array's share of shared memory. The outer transfer faces global memory, the inner one the body."""
+
+    size: int
+    outer: Transfer
+    inner: Transfer
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Route:
+    memory: Transfer
+    tile: Tile | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The body runs along `walk`."""
+
+    walk: Walk
+    routes: Mapping[Access, Route]
+
+    @property
+    def passes(self) -> int:
+        return sum(route.tile.cost.passes for route in self.routes.values() if route.tile)
+
+    @property
+    def conflicts(self) -> int:
+        return sum(route.tile.cost.conflicts for route in self.routes.values() if route.tile)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    blocks: int
+    threads: int
+    sweeps: tuple[Sweep, ...]
+    tile_indices: Mapping[int, AffineExpr] = field(default_factory=dict)
+    """The variables that say which tile a block has."""
+    box: Box | None = None
+
+
+def thread_count(groups: int, most: int) -> int:
+    return min(most, max(1, -(-groups // WARP)) * WARP)
+
+
+def position_of(threads: int, steps: int, width: int, blocks: int = 1) -> AffineExpr:
+    """Numbers the points so that the threads of a warp take neighbouring groups."""
+    variables = ((BLOCK, blocks), (STEP, steps), (THREAD, threads), (PART, width))
+    places = (steps * threads * width, threads * width, width, 1)
+    return weighted_sum(zip((counter(*variable) for variable in variables), places, strict=True))
+
+
+def overrun(position: AffineExpr, count: int, capacity: int) -> list[Limit]:
+    return [(assign(position, PART, ZERO), count)] if count < capacity else []
+
+
+def row_major(position: AffineExpr, extents: Sequence[int]) -> tuple[AffineExpr, ...]:
+    return tuple(reversed(digits(position, extents[::-1])))
+
+
+def direct(access: Access, layout: Layout, walk: Walk, order: Sequence[int], box: Box | None = None) -> Route:
+    """Straight between global memory and registers, for a walk whose groups run along `order`."""
+    is_uniform = not access.array.is_output and walk.width > 1 and not layout.steady(order) % walk.width
+    width = walk.width if is_uniform else min(layout.width(order, box), walk.width)
+    offset, *guards = (at_point(expr, walk.point) for expr in access.exprs)
+    return Route(Transfer(walk, offset, width, tuple(guards), is_uniform))
