@@ -13,6 +13,7 @@ from eqsat_opt.backend.cuda.graph import Control, Graph, Node, Operand, While
 from eqsat_opt.backend.cuda.sites import Lowering, Site
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
 from eqsat_opt.dialects.functions import FUNCTIONS
+from eqsat_opt.dialects.tensor import is_memref
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Module, Operation, Value
@@ -48,6 +49,8 @@ class Function:
 def lower(module: Module, function: Operation, shapes: Sequence[tuple[int, ...]] | None = None) -> Function:
     """`shapes` are those of the inputs, if it is about to be run. Otherwise their types must be static."""
     types = entry.input_types(module, function)
+    if memrefs := [value.type for value in function.body.arguments if is_memref(value.type)]:
+        raise Error(f"kernels take tensors, not {memrefs[0]}", function.location)
     if shapes is not None:
         types = [replace(type, shape=shape, bounds=()) for type, shape in zip(types, shapes, strict=True)]
     inputs = [_input(type, function) for type in types]
@@ -63,8 +66,6 @@ def lower(module: Module, function: Operation, shapes: Sequence[tuple[int, ...]]
 def _input(type: Type, function: Operation) -> Buffer:
     try:
         dtype_of(type)
-        if type.container == "memref":
-            raise Error(f"kernels take tensors, not {type}")
         if not type.is_static:
             raise Error(f"kernels need static shapes, but it takes {type}")
     except Error as error:
