@@ -27,3 +27,7 @@ def eqsat_opt() -> int:
 
 def eqsat_run() -> int:
     return _start("run")
+
+
+def eqsat_check() -> int:
+    return _start("check")
