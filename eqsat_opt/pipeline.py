@@ -30,7 +30,9 @@ from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.statistics import Statistics, timed
 
 type Emit = Literal["mlir", "cuda", "ptx", "cupy", "egglog", "html", "extraction-gym"]
+type Target = Literal["stablehlo"]
 
+TARGETS = ("stablehlo",)
 _VIEWS = ("egglog", "html", "extraction-gym")
 EMITS = ("mlir", "cuda", "ptx", "cupy", *_VIEWS)
 _CASE_SEPARATOR = "\n// -----\n"
@@ -61,6 +63,7 @@ class Settings:
     """For ordinary blocks, in place of the one that `sharding.extract` names."""
     explain: bool = False
     only_rules: Collection[str] | None = None
+    legalize_to: Target | None = None
 
 
 def optimize(
@@ -72,6 +75,7 @@ def optimize(
     validate: bool = False,
     explain: bool = False,
     only_rules: Collection[str] | None = None,
+    legalize_to: Target | None = None,
     sharding_propagation: bool = False,
     partition: bool = False,
     machine: str | PathLike[str] | None = None,
@@ -93,6 +97,8 @@ def optimize(
     """
     if emit not in EMITS:
         raise ValueError(f"emit must be one of {', '.join(EMITS)}, not {emit!r}")
+    if legalize_to not in (None, *TARGETS):
+        raise ValueError(f"legalize_to must be one of {', '.join(TARGETS)}, not {legalize_to!r}")
     if extract not in EXTRACTS and not callable(extract):
         raise ValueError(f"extract must be one of {', '.join(EXTRACTS)}, not {extract!r}")
     hardware = None if machine is None else Source.read(machine)
@@ -115,6 +121,7 @@ def optimize(
             cost_model=cost,
             explain=explain,
             only_rules=[only_rules] if isinstance(only_rules, str) else only_rules,
+            legalize_to=legalize_to,
             extractor=extract if callable(extract) else None,
         ),
     )
@@ -152,7 +159,7 @@ def _process(source: Source, settings: Settings, trace: Trace | None = None) -> 
         with timed(statistics, "rules"):
             if settings.hlo_test_infer:
                 program = load_program([])
-            else:
+            elif not settings.legalize_to:
                 program = load_program(settings.rules, settings.fast_math, source.text)
         _log.debug("reading %s", source.name)
         with timed(statistics, "parse"):
@@ -161,6 +168,15 @@ def _process(source: Source, settings: Settings, trace: Trace | None = None) -> 
             ]
         modules = [case for case in cases if isinstance(case, Module)]
         invalid: dict[Module, Error] = {}
+        if settings.legalize_to:
+            from eqsat_opt.legalization.legalizer import legalize
+
+            with timed(statistics, "legalize"):
+                invalid = legalize(modules, settings.legalize_to, settings.rules, settings.limits, statistics)
+            modules = [module for module in modules if module not in invalid]
+            names = " ".join({op.name for module in modules for op in module.body.walk()})
+            with timed(statistics, "rules"):
+                program = load_program(settings.rules, settings.fast_math, f"{source.text} {names}")
         if settings.hlo_test_infer:
             from eqsat_opt.egraph.hlo_test_infer import answer_probes
 
@@ -176,7 +192,11 @@ def _process(source: Source, settings: Settings, trace: Trace | None = None) -> 
             is_sharded = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
             if is_sharded and settings.emit == "mlir" and not (trace and trace.adapt):
                 engine.saturated = Saturated()
-            invalid = engine.optimize(modules)
+            invalid |= engine.optimize(modules)
+            if "listed-cost" in program.vocabulary.functions:
+                from eqsat_opt.devices import choose_devices
+
+                invalid |= choose_devices(modules, program, settings.limits, statistics.warnings)
             if engine.saturated:
                 valid = [module for module in modules if module not in invalid]
                 invalid |= _sharded(valid, engine, settings)
@@ -251,7 +271,8 @@ def _validated(modules: Sequence[Module], settings: Settings, statistics: Statis
     errors = {}
     for module in modules:
         source = module.source
-        report = compare(parse(source), parse(Source("<result>", print_module(module))), settings.fast_math)
+        is_tolerant = settings.fast_math or settings.legalize_to is not None
+        report = compare(parse(source), parse(Source("<result>", print_module(module))), is_tolerant)
         where = f"{source.name}:{source.first_line}:1"
         statistics.warnings += [
             diagnostic("warning", f"could not validate {line}", where) for line in report.skipped

@@ -379,12 +379,13 @@ class _Dialect:
         }
 
 
-FORMS = _Dialect("stablehlo").forms() | _Dialect("mhlo").forms()
+FORMS = _Dialect("stablehlo").forms() | _Dialect("mhlo").forms() | rows("mhlo", "copy erf", Form(_SAME, 1))
 
 
 def as_stablehlo(name: str) -> str:
     """An MHLO op enters the e-graph as the StableHLO op of its name, and so shares all of its rules."""
-    return f"stable{name}" if name.startswith("mhlo.") and name in FORMS else name
+    twin = f"stable{name[1:]}"
+    return twin if name.startswith("mhlo.") and twin in FORMS else name
 
 
 # The attributes that went from `dense<...>` to `array<...>`.

@@ -118,7 +118,7 @@ class Engine:
                 self.supervisor, program, trace.facts, self.limits, folder
             )
         statistics.stop_reason, statistics.iterations = str(saturation.stop_reason), saturation.iterations
-        statistics.matches = {
+        statistics.matches |= {
             name: saturation.matches[name] for name, rule in self.program.rules.items() if not rule.is_core
         }
         if not saturation.iterations:

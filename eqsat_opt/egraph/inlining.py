@@ -166,9 +166,8 @@ def _is_one_block(function: Operation) -> bool:
 
 def _means_the_same_anywhere(op: Operation) -> bool:
     """An op that we do not know may depend on its function, as an allocation on the stack does."""
-    return (
-        op.is_decoded and op.name in FORMS and op.dialect != "affine"
-    ) or op.name == "sdy.sharding_constraint"
+    is_known = op.is_decoded and op.name in FORMS and op.dialect != "affine" and op.name != "memref.alloca"
+    return is_known or op.name == "sdy.sharding_constraint"
 
 
 def _last(value: Value, replacements: dict[Value, Value]) -> Value:

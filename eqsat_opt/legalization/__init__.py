@@ -1,1 +1,1 @@
-"""`--legalize-to`: rules that equate each op with a term of the target, and a cost that forbids the others."""
+"""`--legalize-to`: rules that equate each op with a term of the target, and a cost that forbids the rest."""

@@ -98,7 +98,9 @@ def _saturated(
         if not saturation.iterations:
             raise Error(f"cannot legalize to StableHLO within the limits ({saturation.stop_reason})")
         snapshot = Snapshot(supervisor, program.vocabulary, {}, program.costs.tables)
-    statistics.matches |= {name: saturation.matches[name] for name, rule in program.rules.items() if not rule.is_core}
+    statistics.matches |= {
+        name: saturation.matches[name] for name, rule in program.rules.items() if not rule.is_core
+    }
     prices = Prices(loader.calls.cost_factors)
     return _LegalOptions(snapshot, loader.calls, program.costs, None, prices), saturation.stop_reason
 
@@ -107,7 +109,12 @@ def _require_legal(reading: BlockReading, stop_reason: StopReason) -> None:
     """Raises at the first op that has no legal form, or whose legal form has another type."""
     scope, types = reading.scope, reading.snapshot.types
     used = {value for op in Region([scope.block]).walk() for value in op.operands} | scope.escaping
-    results = [(op, value) for op in scope.terms for value in op.results if value in used and op.name != "tfl.no_value"]
+    results = [
+        (op, value)
+        for op in scope.terms
+        for value in op.results
+        if value in used and op.name != "tfl.no_value"
+    ]
     legal = computable(replace(reading.problem, roots={reading.class_of(value): 0 for _, value in results}))
     for op, value in results:
         owner = reading.class_of(value)
@@ -132,7 +139,9 @@ def _obstacle(op: Operation, owner: ClassId, reading: BlockReading, stop_reason:
         if left == owner and left in snapshot.types and right in snapshot.types:
             return f"it gives {snapshot.types[right]}, but declares {snapshot.types[left]}"
     listed = ", ".join(map(str, operands))
-    return f"no rule covers it on ({listed}); axes, paddings and strides must be constants that fit the operands"
+    return (
+        f"no rule covers it on ({listed}); axes, paddings and strides must be constants that fit the operands"
+    )
 
 
 def _rebuild(reading: BlockReading, function: Operation | None, deadline: float) -> None:

@@ -45,11 +45,15 @@ class Loader:
 
     def _term(self, op: Operation) -> Term | None:
         if op.dialect not in SOURCE_DIALECTS:
-            literal = constant_of(op.results[0]) if op.results and op.dialect in ("arith", "stablehlo") else None
+            literal = (
+                constant_of(op.results[0]) if op.results and op.dialect in ("arith", "stablehlo") else None
+            )
             return self.calls.term(op) if literal and literal.type.is_tensor else None
         if self.calls.constructor_of(op) is None:
             is_known = op.name in self.calls.functions
-            raise refusal(op, "it is written in a form that is not understood" if is_known else "no rule covers it")
+            raise refusal(
+                op, "it is written in a form that is not understood" if is_known else "no rule covers it"
+            )
         if term := self.calls.term(op):
             return term
         names = ", ".join(f"'{name}'" for name in op.extra_attributes)
@@ -76,7 +80,9 @@ class Loader:
             projected = f"(Result {text} {position})" if function and function.output == "Results" else text
             self.facts.add(f"(union (Val {NUMBER}) {projected})", number, *operands)
             if result.type.is_tensor:
-                self.facts.add(f"(set (expected-shape (Val {NUMBER})) {write_term(result.type.shape)})", number)
+                self.facts.add(
+                    f"(set (expected-shape (Val {NUMBER})) {write_term(result.type.shape)})", number
+                )
             for operand in operands:
                 self.facts.add(f'(input-edge "{op.name}" (Val {NUMBER}) (Val {NUMBER}))', number, operand)
 
@@ -100,7 +106,9 @@ class Loader:
         scalar = Type.tensor((), element)
         names = ("and", "or") if element == "i1" else ("add", "multiply")
         for name in (*names, "maximum", "minimum", "descending"):
-            block = _comparator(scalar, location) if name == "descending" else _reducer(name, scalar, location)
+            block = (
+                _comparator(scalar, location) if name == "descending" else _reducer(name, scalar, location)
+            )
             body = self.calls.bodies.term(block)
             yielded = type_term(block.operations[-1].operands[0].type)
             self.facts.add(write_term(Term("set", (Term("reducer", (name, element)), body))))
@@ -108,13 +116,18 @@ class Loader:
 
 
 def _reducer(name: str, scalar: Type, location: Location) -> Block:
-    op = Operation(f"stablehlo.{name}", [Value(scalar), Value(scalar)], [Value(scalar)], location, style=Style())
+    op = Operation(
+        f"stablehlo.{name}", [Value(scalar), Value(scalar)], [Value(scalar)], location, style=Style()
+    )
     return _body(op, [])
 
 
 def _comparator(scalar: Type, location: Location) -> Block:
     """For a sort of elements with their positions."""
-    order = {"comparison_direction": "GT", "compare_type": "TOTALORDER" if "f" in scalar.element else "NOTYPE"}
+    order = {
+        "comparison_direction": "GT",
+        "compare_type": "TOTALORDER" if "f" in scalar.element else "NOTYPE",
+    }
     operands, result = [Value(scalar), Value(scalar)], Value(scalar.with_element("i1"))
     op = Operation("stablehlo.compare", operands, [result], location, order, style=Style())
     return _body(op, [Value(scalar.with_element("i32")) for _ in operands])

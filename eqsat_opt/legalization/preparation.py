@@ -42,7 +42,9 @@ def _unwrap_graphs(region: Region, module: Module) -> None:
             if op.name == GRAPH and op.regions:
                 inner, results = unwrapped(op, module)
                 operations += inner
-                replacements |= zip(op.results, [replacements.get(item, item) for item in results], strict=False)
+                replacements |= zip(
+                    op.results, [replacements.get(item, item) for item in results], strict=False
+                )
             else:
                 operations.append(op)
                 for nested in op.regions:

@@ -28,7 +28,9 @@ def entry_points(module: Module) -> dict[Block, Operation]:
     }
 
 
-def replace_uses(block: Block, region: Region, new: Mapping[Value, Value], function: Operation | None) -> None:
+def replace_uses(
+    block: Block, region: Region, new: Mapping[Value, Value], function: Operation | None
+) -> None:
     """`function` is given if the block is its body and its results may become more static."""
     if function and block.operations[-1].name == "func.return":
         _refine_results(function, new)
@@ -55,7 +57,9 @@ def _cast(old: Value, value: Value) -> Operation:
 def _refine_results(function: Operation, new: Mapping[Value, Value]) -> None:
     end = function.body.operations[-1]
     stated = [value.type for value in end.operands]
-    end.operands = [new[old] if old in new and _says_all(new[old].type, old.type) else old for old in end.operands]
+    end.operands = [
+        new[old] if old in new and _says_all(new[old].type, old.type) else old for old in end.operands
+    ]
     refined = [value.type for value in end.operands]
     if refined != stated:
         arguments, _ = function.attributes["function_type"]

@@ -9,7 +9,7 @@ from eqsat_opt.egraph.extractors import EXTRACTS
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.rules.selection import split_names
 from eqsat_opt.ir.location import Source
-from eqsat_opt.pipeline import EMITS, Settings, process
+from eqsat_opt.pipeline import EMITS, TARGETS, Settings, process
 from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.tools.command import Parser, read_input, run_command, write_output
 from eqsat_opt.tools.progress import showing_progress
@@ -34,8 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         reports_formulas=bool(options.stats or options.stats_json),
         explain=options.explain,
         only_rules=options.only_rules,
+        legalize_to=options.legalize_to,
     )
-    if options.hlo_test_infer and (options.rules or options.emit != "mlir"):
+    if options.hlo_test_infer and (options.rules or options.legalize_to or options.emit != "mlir"):
         parser.error("--hlo-test-infer runs the core rules alone, and writes MLIR")
     return run_command(lambda: _optimize(options, settings))
 
@@ -82,6 +83,7 @@ def _parser() -> Parser:
         default="auto",
         help="how to choose among equal programs (default: auto)",
     )
+    add("--legalize-to", choices=TARGETS, help="convert the ops of tf, tfl, chlo and mhlo to this dialect")
     add("--validate", action="store_true", help="run the input and the result, and fail where they differ")
     add("--explain", action="store_true", help="say on standard error which rules led to each change")
     add(

@@ -26,7 +26,7 @@ _FUNCTIONS: dict[str, Function] = {
 
 
 def _constant_like(site: Site, x: Array) -> Array:
-    return np.broadcast_to(convert(site.machine.constant(site["value"]), site.dtype), x.shape)
+    return np.broadcast_to(convert(site.machine.constant(site["value"]), x.dtype), x.shape)
 
 
 LANEWISE: dict[str, Meaning] = named(
