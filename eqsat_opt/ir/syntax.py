@@ -8,7 +8,8 @@ SUFFIX_NAME = r"(?:\d++|[A-Za-z_$.\-][\w$.\-]*+)"
 SYMBOL = rf"@(?:{STRING}|{BARE_NAME})"
 # An alias has no dot in its name and no body; `#dialect.name` and `#dialect<...>` are not aliases.
 ALIAS = r"[#!][A-Za-z_$\-\d][\w$\-]*+(?![.<])"
-AFFINE = r"affine_(?:map|set)\s*<[^{}\"]*?\)\s*>"
+# In a set, `) >` may also begin `(...) >= 0`.
+AFFINE = r"affine_(?:map|set)\s*<[^{}\"]*?\)\s*>(?!\s*=)"
 
 _NESTING = re.compile(rf"{STRING}|{AFFINE}|->|[<(\[{{}}\])>,]")
 

@@ -97,3 +97,8 @@ def test_cases_know_their_first_lines():
 def test_a_region_keeps_the_space_before_it():
     text = "acme.graph {\n  acme.first\n} {\n  acme.second\n}\n"
     assert print_module(read(text)) == text
+
+
+def test_a_constraint_may_end_in_a_parenthesis():
+    text = '#set = affine_set<(d0) : ((d0 floordiv 2) >= 0, (d0 - 1) > = 0)>\n"a.b"() {c = #set} : () -> ()\n'
+    assert [len(item.results) for item in read(text).affine.values()][-1] == 2
