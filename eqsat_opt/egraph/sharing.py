@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from eqsat_opt.egraph.extraction import Choice, Problem, computable, cost_of, extract, in_use, is_in_time
-from eqsat_opt.egraph.options import Option, Options
+from eqsat_opt.egraph.options import LEAF, Option, Options
 from eqsat_opt.egraph.polishing import polished
 from eqsat_opt.egraph.terms import ClassId
 
@@ -23,10 +23,11 @@ type _Graph = dict[ClassId, list[Option]]
 def with_shared_class(problem: Problem, choice: Choice, deadline: float) -> Choice:
     """A choice that costs less, or else `choice`. It pays for a promising class, and sees who switches."""
     graph = computable(problem)
+    leaves = {owner for owner, options in graph.items() if options == [LEAF]}
     gains = _Estimate(problem, graph, choice).gains()
     for shared in sorted(gains, key=lambda shared: -_total(gains[shared]))[:_MOST_TRIED]:
         # The shared class must not be computed from those who are to switch to it.
-        at_hand = dict.fromkeys(choice.keys() - gains[shared].keys(), -1)
+        at_hand = dict.fromkeys((choice.keys() - gains[shared].keys()) | leaves, -1)
         without = cast(Options, graph | {owner: [] for owner in gains[shared]})
         way = extract(Problem(without, at_hand, {shared: 0}, {}), deadline)
         if way is None:

@@ -58,7 +58,7 @@ def _in_block(number: int, block: TracedBlock, prices: Prices) -> Iterator[_Foun
         if made[op]:
             outcome = f"became {', '.join(new.name for new in reversed(made[op]))}"
         elif values:
-            outcome = f"became {', '.join(_given_name(value, block) for value in values)}"
+            outcome = f"was replaced by {', '.join(_given_name(value, block) for value in values)}"
         elif op not in leaders:
             outcome = "is not needed"
         else:

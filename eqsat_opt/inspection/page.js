@@ -5,7 +5,7 @@ const { statistics } = data;
 const { explanation } = statistics;
 
 const LINE_HEIGHT = 18, LINES_DRAWN = 40;
-const MOST_VALUES_LISTED = 300, MOST_NODES_DRAWN = 120, MOST_NODES_IN_CLASS = 12, MOST_USERS = 6;
+const MOST_VALUES_LISTED = 300, NODES_FOR_EACH_LEVEL = 12, MOST_NODES_IN_CLASS = 10, MOST_USERS = 6;
 
 const values = data.values.map(([line, name, owner]) => ({ line, name, owner }));
 const valuesByLine = Map.groupBy(values, (value) => value.line);
@@ -63,7 +63,14 @@ const showLine = codePane("before", data.before, (line, number) => {
   line.classList.toggle("chosen", chosen.line === number);
   line.addEventListener("click", () => choose(value));
 });
-codePane("after", data.after);
+const showResultLine = codePane("after", data.after);
+
+// A value keeps its name, which other functions may use too.
+function lineInResult({ line, name }) {
+  const start = `${name.split(" ")[0]} =`, expected = (line * data.after.length) / data.before.length;
+  const numbers = data.after.flatMap((text, at) => (text.trimStart().startsWith(start) ? [at + 1] : []));
+  return numbers.sort((a, b) => Math.abs(a - expected) - Math.abs(b - expected))[0];
+}
 
 // ---- Growth and rules
 
@@ -119,9 +126,13 @@ function neighbourhood(centre, depth) {
   for (const user of byId("users").checked ? usersOf(centre) : []) if (user !== centre) depths.set(user, depth);
   let count = 0;
   for (const [owner, level] of depths) {
-    const all = classes.get(owner).nodes.toSorted((a, b) => b.isExtracted - a.isExtracted || b.isGiven - a.isGiven);
-    const isOpen = level <= depth && count < MOST_NODES_DRAWN;
-    const nodes = isOpen ? all.slice(0, MOST_NODES_IN_CLASS) : all.filter((node) => !node.children.length).slice(0, 1);
+    // A node that needs its own class, such as a transpose by the identity, can never be extracted.
+    const all = classes.get(owner).nodes.filter((node) => node.isGiven || !node.children.includes(owner))
+      .toSorted((a, b) => b.isExtracted - a.isExtracted || b.isGiven - a.isGiven);
+    // Much equals a constant or an argument, and little of it has to do with the chosen value.
+    const isCrowdedLeaf = level > 0 && all.length > 4 && !all[0].children.length;
+    const isOpen = level <= depth && count < NODES_FOR_EACH_LEVEL * (depth + 1) && !isCrowdedLeaf;
+    const nodes = isOpen ? all.slice(0, MOST_NODES_IN_CLASS + 2 * depth) : all.filter((node) => !node.children.length).slice(0, 1);
     count += nodes.length;
     for (const child of nodes.flatMap((node) => node.children)) if (!depths.has(child)) depths.set(child, level + 1);
     const rest = { label: nodes.length ? `… ${all.length - nodes.length} more` : "…", children: [], cost: "0" };
@@ -135,7 +146,7 @@ function neighbourhood(centre, depth) {
     nodes.forEach((node, at) => {
       const marks = `${node.isExtracted ? "✓ " : ""}${node.isGiven ? "◦ " : ""}`;
       graph.nodes[nodeId(owner, at)] = {
-        op: `${marks}${node.label}${node.cost === "0" ? "" : ` (${node.cost})`}`,
+        op: `${marks}${node.label}${node.cost === "0" ? "" : `\n(${node.cost})`}`,
         children: node.children.map((child) => nodeId(child, 0)),
         eclass: classId(owner),
       };
@@ -176,6 +187,7 @@ function choose(value) {
     .map(({ op, outcome, rules }) => `${op} ${outcome}${rules.length ? `, by ${rules.join(", ")}` : ""}.`).join(" ");
   listValues();
   showLine(value.line);
+  showResultLine(lineInResult(value));
   drawGraph();
 }
 

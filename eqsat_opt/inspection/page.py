@@ -5,6 +5,7 @@ import gzip
 import importlib.util
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -21,7 +22,7 @@ from eqsat_opt.inspection.places import Places, name_of
 from eqsat_opt.ir.location import Source
 from eqsat_opt.statistics import Statistics
 
-_LONGEST_LINE, _LONGEST_LABEL = 2000, 60
+_LONGEST_LINE, _LONGEST_LABEL, _LABEL_WIDTH = 2000, 60, 20
 
 
 def page(source: Source, result: str, trace: Trace, statistics: Statistics) -> str:
@@ -124,7 +125,8 @@ class _Graph:
         assert option.node is not None
         call, node = option.call, option.node
         attributes = [*call.attributes.values(), *call.extra_attributes.values()] if call else node.args
-        label = _shortened(" ".join([name_of_option(option), *_words(attributes)]), _LONGEST_LABEL)
+        details = textwrap.wrap(_shortened(" ".join(_words(attributes)), _LONGEST_LABEL), _LABEL_WIDTH)
+        label = "\n".join([name_of_option(option), *details])
         children = call.operands if call and not call.bodies else option.children
         cost = "forbidden" if option.cost >= FORBIDDEN else str(option.cost)
         return [label, children, cost, node in self.extracted, node in self.given]

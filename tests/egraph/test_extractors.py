@@ -10,6 +10,7 @@ from eqsat_opt.egraph import ilp
 from eqsat_opt.egraph.costs import FORBIDDEN
 from eqsat_opt.egraph.extraction import Problem, cost_of, in_use, is_in_time, reachable
 from eqsat_opt.egraph.options import Option
+from eqsat_opt.egraph.sharing import with_shared_class
 from eqsat_opt.egraph.terms import ClassId, Node
 from tests.meaning import RULES, body_ops, function, optimized
 
@@ -73,6 +74,17 @@ def test_the_ilp_finds_what_exhaustive_search_finds():
         choices = (dict(zip(options, picks, strict=True)) for picks in itertools.product(*options.values()))
         found = ilp.improved(problem, first_options(problem), True, math.inf)
         assert valid_cost(problem, found) == min(valid_cost(problem, choice) for choice in choices), seed
+
+
+def test_a_shared_class_never_makes_a_choice_worse():
+    gains = 0
+    for seed in range(300):
+        problem = random_problem(seed, 16)
+        start = first_options(problem)
+        found = with_shared_class(problem, start, math.inf)
+        assert valid_cost(problem, found) <= valid_cost(problem, start), seed
+        gains += found is not start
+    assert gains
 
 
 def test_windows_improve_a_large_block_and_repeat(monkeypatch):
