@@ -27,6 +27,8 @@ class Annotations:
     """For arguments, and for the results of ops that are divided already."""
     uses: dict[tuple[Operation, int], Annotation] = field(default_factory=dict)
     """For what a function returns, and for the operands of ops that are divided already."""
+    groups: list[list[Operation]] = field(default_factory=list)
+    """The operands of the ops in each list have one sharding."""
 
     def __iter__(self) -> Iterator[tuple[Value, Annotation]]:
         yield from ((op.operands[0], pin.annotation) for op, pin in self.pins.items())
@@ -68,8 +70,7 @@ def check_axes(mesh: Mesh, axes: Iterable[int], where: Location) -> None:
     seen = set()
     for axis in axes:
         if axis in seen:
-            name = f'"{mesh.axis_names[axis]}"' if mesh.dialect == "sdy" else axis
-            raise Error(f"axis {name} of mesh @{mesh.name} is used twice", where)
+            raise Error(f"axis {axis} of mesh @{mesh.name} is used twice", where)
         seen.add(axis)
 
 

@@ -6,9 +6,19 @@ from typing import Any
 
 from eqsat_opt.egraph.terms import Row, Term
 from eqsat_opt.ir.operations import Operation
-from eqsat_opt.sharding.shardings import Axes, Halo, Shape, Sharding, Step, Strategy
+from eqsat_opt.sharding.halos import Halo, Rim, Shift
+from eqsat_opt.sharding.shardings import Axes, Shape, Sharding, Step, Strategy
 
-TABLES = ("asked", "StandIn", "strategy-gives", "strategy-needs", "may-be-sharded", "reshards", "reads-halo")
+TABLES = (
+    "asked",
+    "StandIn",
+    "strategy-gives",
+    "strategy-needs",
+    "may-be-sharded",
+    "reshards",
+    "reads-halo",
+    "reads-shifted",
+)
 
 
 class Catalogue:
@@ -21,9 +31,10 @@ class Catalogue:
         self.shardings: dict[Shape, list[Sharding]] = defaultdict(list)
         self.steps: dict[Shape, list[Step]] = defaultdict(list)
         self._decoded: dict[Term, Sharding] = {}
-        self._answers: dict[int, tuple[Strategy, ...]] = {}
+        self._answers: dict[int, tuple[tuple[Strategy, ...], list[Halo]]] = {}
 
-    def update(self, tables: Mapping[str, list[Row]], questions: Mapping[Operation, int]) -> None:
+    def read(self, tables: Mapping[str, list[Row]], asked: Mapping[int, Operation]) -> None:
+        """`asked` has an op for each question."""
         self._read_resharding(tables)
         owners: dict[int, Any] = dict(args for args, _ in tables["asked"])
         positions = {owner: position for (_, position), owner in tables["StandIn"]}
@@ -37,17 +48,23 @@ class Catalogue:
         halos: dict[Any, list[Halo]] = defaultdict(list)
         for (owner, operand, widths), _ in tables["reads-halo"]:
             halos[owner] += [
-                Halo(positions[operand], dim, width) for dim, width in enumerate(widths) if width > 0
+                Rim(positions[operand], dim, width) for dim, width in enumerate(widths) if width > 0
             ]
-        for op, number in questions.items():
-            if number not in self._answers:
-                wholes = [Sharding.whole(value.type.rank) for value in op.operands]
-                strategies = {
-                    Strategy(tuple(map(needed.get, range(len(wholes)), wholes)), (result,) * len(op.results))
-                    for needed, result in gives[owners[number]]
-                }
-                self._answers[number] = tuple(sorted(strategies))
-            self.strategies[op], self.halos[op] = self._answers[number], halos[owners[number]]
+        for (owner, operand, starts, strides), _ in tables["reads-shifted"]:
+            pairs = enumerate(zip(starts, strides, strict=True))
+            halos[owner] += [Shift(positions[operand], dim, start, stride) for dim, (start, stride) in pairs]
+        for number in asked.keys() - self._answers.keys():
+            op, owner = asked[number], owners[number]
+            wholes = [Sharding.whole(value.type.rank) for value in op.operands]
+            strategies = {
+                Strategy(tuple(map(needed.get, range(len(wholes)), wholes)), (result,) * len(op.results))
+                for needed, result in gives[owner]
+            }
+            self._answers[number] = tuple(sorted(strategies)), halos[owner]
+
+    def assign(self, numbers: Mapping[Operation, int]) -> None:
+        for op, number in numbers.items():
+            self.strategies[op], self.halos[op] = self._answers[number]
 
     def _read_resharding(self, tables: Mapping[str, list[Row]]) -> None:
         self.shardings.clear()

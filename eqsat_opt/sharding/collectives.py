@@ -23,6 +23,8 @@ class Collectives(ABC):
         self.mesh = mesh
         self.add = add
         self.location = location
+        self.channel = 0
+        """The last that is in use."""
 
     @abstractmethod
     def step(self, source: Value, step: Step, type: Type) -> Value: ...
@@ -52,9 +54,7 @@ class Collectives(ABC):
 
 
 class HloCollectives(Collectives):
-    """Devices are numbered in the order of the mesh, and each collective lists its groups."""
-
-    channel = 0
+    """Each collective lists its groups of devices."""
 
     def step(self, source: Value, step: Step, type: Type) -> Value:
         if step.kind == "slice":
@@ -110,7 +110,11 @@ class HloCollectives(Collectives):
         return Region([Block([combined, last], arguments)])
 
     def _devices(self) -> list[tuple[int, ...]]:
-        return list(product(*map(range, self.mesh.sizes)))
+        """The place in the mesh of each device, by its number."""
+        places = list(product(*map(range, self.mesh.sizes)))
+        return [
+            place for _, place in sorted(zip(self.mesh.device_ids or range(len(places)), places, strict=True))
+        ]
 
     def _position(self, device: tuple[int, ...], axes: Axes) -> int:
         return sum(device[axis] * self.mesh.parts(axes[at + 1 :]) for at, axis in enumerate(axes))

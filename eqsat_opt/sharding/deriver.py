@@ -30,6 +30,9 @@ class Deriver:
         """Answers the questions that are new. Raises `Overrun` at a limit."""
         engine, supervisor = self.engine, self.engine.supervisor
         facts = questions.take_facts()
+        if not facts and questions is self.current:
+            catalogue.assign(questions.numbers)
+            return
         supervisor.deadline = time.monotonic() + max(engine.limits.time_limit, _LEAST_SECONDS)
         supervisor.memory_bytes = engine.limits.memory_limit * (1 << 30)
         try:
@@ -43,7 +46,8 @@ class Deriver:
             raise
         finally:
             supervisor.deadline = supervisor.memory_bytes = math.inf
-        catalogue.update(tables, questions.numbers)
+        catalogue.read(tables, {number: op for op, number in questions.numbers.items()})
+        catalogue.assign(questions.numbers)
         for name in engine.statistics.matches.keys() & report.matches.keys():
             engine.statistics.matches[name] += report.matches[name]
 

@@ -14,8 +14,10 @@ from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.plan import (
     CALL,
+    GROUP,
     LOOPS,
     MANUAL,
+    SDY_CONSTANT,
     Plan,
     Use,
     blocks_of,
@@ -25,6 +27,7 @@ from eqsat_opt.sharding.plan import (
 )
 from eqsat_opt.sharding.problem import Tensor
 from eqsat_opt.sharding.routes import Routes
+from eqsat_opt.sharding.sdy import manual_axes
 from eqsat_opt.sharding.shardings import Sharding, Strategy, Unsupported, is_shardable
 from eqsat_opt.sharding.work import trip_count
 
@@ -64,6 +67,8 @@ class Drafter:
         self.position = 0
         for function in plan.functions:
             self._function(function)
+        for group in plan.annotations.groups:
+            self._meet([(op, 0) for op in group if (op, 0) in self.inputs], [])
         self._bind_pins()
         self._make_optional()
 
@@ -97,7 +102,7 @@ class Drafter:
                 self._define(op.results, runs)
                 for flow in flows:
                     self._meet(*flow)
-            elif not self._is_constant(op):
+            elif op.name != GROUP and not self._is_constant(op):
                 self._define(op.results, runs)
                 self._operation(op, runs)
 
@@ -151,7 +156,9 @@ class Drafter:
         if op.name == EITHER and op.operands[0] in self.plan.constants:
             self.plan.constants[op.results[0]] = self.plan.constants[op.operands[0]]
             return True
-        if not (is_cheap and is_pure(op) and not op.regions and len(op.results) == 1):
+        if not (
+            is_cheap and (is_pure(op) or op.name == SDY_CONSTANT) and not op.regions and len(op.results) == 1
+        ):
             return False
         result = op.results[0]
         is_derived = all(value in self.plan.constants or constant_of(value) for value in op.operands)
@@ -180,8 +187,9 @@ class Drafter:
         demands = [*map(annotations.uses.get, uses), *map(annotations.values.get, results)]
         if op:
             demands.append(annotations.pins[op].annotation)
-        # Only the mesh dialect can call an argument, a result or a pinned value partial.
+        # Only in the mesh dialect can an argument, a result or a pinned value be partial unasked.
         may_be_partial = self.plan.mesh.dialect == "mesh" and (op is not None or len(values) == 1)
+        may_be_partial |= any(demand.sharding.partial for demand in demands if demand)
         may_be_partial &= self.plan.constants.keys().isdisjoint(values)
         shardings = [
             sharding
@@ -240,6 +248,13 @@ class Drafter:
         shardings = tuple(
             stated.sharding if stated else Sharding.whole(value.type.rank) for value, stated in ends
         )
+        if self.plan.is_partitioned:
+            # An op without a rule cannot be divided, and a manual computation only along its own axes.
+            names, own = self.plan.mesh.axis_names, manual_axes(op) if op.name == MANUAL else ()
+            shardings = tuple(
+                Sharding(tuple(tuple(axis for axis in axes if names[axis] in own) for axes in it.splits))
+                for it in shardings
+            )
         return Strategy(shardings[: len(uses)], shardings[len(uses) :])
 
     def _bind_pins(self) -> None:

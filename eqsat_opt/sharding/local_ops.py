@@ -12,17 +12,25 @@ from eqsat_opt.sharding.shardings import Axes, Sharding, Unsupported
 _TENSOR = re.compile(r"tensor<[^<>]*(?:<[^<>]*>)?>")
 # The attributes that repeat the shape of the result.
 _SHAPES = ("shape", "new_shape", "static_output_shape")
-# The attributes that repeat the extents of the first operand where they leave it whole.
-_EXTENTS = ("limit_indices", "slice_sizes")
+_PASTE = "tensor.insert_slice"
+# The attributes that repeat the extents of the operand that is cut or pasted into, where they cover it.
+_EXTENTS = ("limit_indices", "slice_sizes", "static_sizes", "size")
 
 
-def fit_attributes(op: Operation, whole: Sequence[Type]) -> None:
+def fit_attributes(op: Operation, whole: Sequence[Type], out: Collectives) -> None:
     """`whole` has the types that the operands had. The op's values have their local types."""
     attributes = dict(op.attributes)
     for name in filter(attributes.get, _SHAPES):
         attributes[name] = op.results[-1].type.shape
-    for name in attributes.keys() & _EXTENTS:
-        attributes[name] = tuple(map(min, attributes[name], op.operands[0].type.shape))
+    for name in filter(attributes.get, _EXTENTS):
+        attributes[name] = tuple(map(min, attributes[name], op.operands[op.name == _PASTE].type.shape))
+    if op.name == "tosa.reshape" and len(op.operands) > 1:
+        shape, holder = op.results[0].type.shape, op.operands[1].type
+        values = f"values = dense<{list(shape)}> : tensor<{len(shape)}xindex>"
+        op.operands = [
+            op.operands[0],
+            out.text(f"tosa.const_shape {{{values}}} : () -> {holder}", [], holder),
+        ]
     if not all(value.type.is_static for value in op.results) and attributes.keys() & {"shape", *_EXTENTS}:
         raise Unsupported(f"{op.name} cannot have the dynamic extents that this mesh gives it", op.location)
     if not all(type.is_static for type in whole):

@@ -65,7 +65,13 @@ class Machine:
 
 
 def bytes_held(type: Type, sharding: Sharding | None, mesh: Mesh) -> float:
-    return 0.0 if sharding is None else bytes_of(type) / mesh.parts(sharding.split_axes)
+    """Uneven tiles are padded."""
+    if sharding is None:
+        return 0.0
+    pairs = zip(type.shape, map(mesh.parts, sharding.splits), strict=True)
+    return bytes_of(type) * math.prod(
+        -(-extent // parts) / extent if extent > 0 else 1 / parts for extent, parts in pairs
+    )
 
 
 def bytes_sent(step: Step, type: Type, mesh: Mesh) -> float:

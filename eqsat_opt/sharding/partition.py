@@ -4,29 +4,37 @@ import re
 from dataclasses import replace
 
 from eqsat_opt.egraph.bodies import constant_of
+from eqsat_opt.egraph.dead_code import remove_dead
 from eqsat_opt.ir.literal import Literal
-from eqsat_opt.ir.operations import BINDER_SLOT, REGION_SLOT, Block, Operation, Region, Style, Value
-from eqsat_opt.ir.syntax import split_list
+from eqsat_opt.ir.operations import BINDER_SLOT, REGION_SLOT, Block, Operation, Style, Value
+from eqsat_opt.ir.syntax import group_end, split_list
 from eqsat_opt.ir.types import Type
-from eqsat_opt.sharding import local_ops
+from eqsat_opt.sharding import local_ops, sdy
 from eqsat_opt.sharding import mesh as mesh_dialect
-from eqsat_opt.sharding.annotations import text_op
 from eqsat_opt.sharding.collectives import Collectives, HloCollectives, MeshCollectives
-from eqsat_opt.sharding.plan import CALL, MANUAL, Plan, is_entered, planned_ops
+from eqsat_opt.sharding.manual import manual_computation
+from eqsat_opt.sharding.plan import CALL, GROUP, MANUAL, Plan, is_entered, planned_ops
 from eqsat_opt.sharding.rewriting import Rewriter
-from eqsat_opt.sharding.sdy import sharding_text
 from eqsat_opt.sharding.shardings import Sharding, Step, Unsupported, is_shardable
+
+_CHANNEL = re.compile(r"\bhandle\s*=\s*(\d+)")
+_PER_VALUE = re.compile(r"(,\s*)?sdy\.sharding\s*=\s*#sdy\.sharding_per_value<")
 
 
 def partition(plan: Plan) -> None:
     entry = plan.functions[0]
-    if plan.mesh.has_device_order:
-        raise Unsupported("its mesh lists the devices in an order of its own", entry.location)
     whole_results = [value.type for value in entry.body.operations[-1].operands]
     outer_arguments = [replace(value) for value in entry.body.arguments]
     is_manual = plan.mesh.dialect == "sdy"
     if is_manual and not all(map(is_shardable, (*whole_results, *(value.type for value in outer_arguments)))):
         raise Unsupported("an argument or a result is no ranked tensor", entry.location)
+    last = entry.body.operations[-1]
+    ends = [
+        *map(plan.defined.get, entry.body.arguments),
+        *(it for (op, _), it in plan.needed.items() if op is last),
+    ]
+    if is_manual and any(sharding and sharding.partial for sharding in ends):
+        raise Unsupported("an argument or a result is unreduced", entry.location)
     _Partitioner(plan).rewrite()
     for function in plan.functions[is_manual:]:
         _retype(function)
@@ -40,7 +48,10 @@ class _Partitioner(Rewriter):
         self.whole = {value: value.type for value in plan.defined}
         self.given = {op: list(op.operands) for function in plan.functions for op in planned_ops(function)}
         self.out: Collectives = HloCollectives(plan.mesh, self.add, lambda: self.location)
-        if plan.mesh.dialect != "sdy":
+        if plan.mesh.dialect == "sdy":
+            texts = (op.written or "" for function in plan.functions for op in function.walk())
+            self.out.channel = max((int(it) for text in texts for it in _CHANNEL.findall(text)), default=0)
+        else:
             self.out = out = MeshCollectives(plan.mesh, self.add, lambda: self.location)
             out.is_old = mesh_dialect.has_inline_shardings(plan)
 
@@ -53,15 +64,13 @@ class _Partitioner(Rewriter):
     def operation(self, op: Operation) -> list[Value]:
         if op in self.plan.annotations.pins:
             return op.operands[:1]
-        if op.name in mesh_dialect.SHARDINGS:
+        if op.name in (*mesh_dialect.SHARDINGS, GROUP):
             return op.results
-        if op.name == MANUAL or op.dialect in ("mesh", "shard"):
+        if op.name == MANUAL:
+            return self._inlined(op)
+        if op.dialect in ("mesh", "shard"):
             raise Unsupported(f"it has a {op.name}, which is divided already", op.location)
-        if "sdy.sharding" in op.extra_attributes:
-            op.extra_attributes = {
-                name: text for name, text in op.extra_attributes.items() if name != "sdy.sharding"
-            }
-            op.written = None
+        _drop_sharding(op)
         if op.name == CALL and op.is_decoded:
             op.written = None
         shardings = [
@@ -70,9 +79,22 @@ class _Partitioner(Rewriter):
         ]
         if not any(it and it.split_axes for it in shardings):
             return super().operation(op)
-        if op in self.plan.without_rules:
-            raise Unsupported(f"no rule says how to divide {op.name}", op.location)
         return self._divided(op, shardings)
+
+    def _inlined(self, manual: Operation) -> list[Value]:
+        """Its body is the program of one device already. Along its other axes, all compute the same."""
+        region = manual.regions[0]
+        if any(op.name == CALL or op.name == MANUAL for op in region.walk()):
+            raise Unsupported(f"it has a call or another {MANUAL} inside one", manual.location)
+        replacements = dict(zip(manual.binders or manual.body.arguments, manual.operands, strict=True))
+        for op in region.walk():
+            if op.name in sdy.PINS:
+                replacements[op.results[0]] = replacements.get(op.operands[0], op.operands[0])
+            _drop_sharding(op)
+        region.replace_uses(replacements)
+        remove_dead(region, lambda op: op.name in (*sdy.PINS, GROUP))
+        self.operations += manual.body.operations[:-1]
+        return manual.body.operations[-1].operands
 
     def _divided(self, op: Operation, shardings: list[Sharding | None]) -> list[Value]:
         for value in op.results:
@@ -81,7 +103,7 @@ class _Partitioner(Rewriter):
             op.written = None
             return super().operation(op)
         whole = [self.whole.get(value, value.type) for value in self.given[op]]
-        local_ops.fit_attributes(op, whole)
+        local_ops.fit_attributes(op, whole, self.out)
         first, result = shardings[0], shardings[-1]
         if result:
             local_ops.start_sum_once(op, result, self.out)
@@ -117,7 +139,7 @@ class _Partitioner(Rewriter):
         tile = replace(op, operands=operands, results=[Value(type)])
         if literal:
             tile.attributes = dict.fromkeys(op.attributes, Literal(literal.text, type))
-        local_ops.fit_attributes(tile, [])
+        local_ops.fit_attributes(tile, [], self.out)
         return self.add(tile)
 
     def _sliced(self, value: Value, sharding: Sharding) -> Value:
@@ -137,6 +159,17 @@ class _Partitioner(Rewriter):
                 reason = f"dimension {dim} of {type} does not split evenly into {mesh.parts(axes)} parts"
                 raise Unsupported(reason, next(stated, self.location))
         return mesh.local_type(type, sharding)
+
+
+def _drop_sharding(op: Operation) -> None:
+    if "sdy.sharding" in op.extra_attributes:
+        op.extra_attributes = {
+            name: text for name, text in op.extra_attributes.items() if name != "sdy.sharding"
+        }
+        op.written = None
+    elif not op.is_decoded and (found := _PER_VALUE.search(text := op.written or "")):
+        rest = text[group_end(text, found.end() - 1) :].removeprefix("," * (not found[1]))
+        op.written = text[: found.start()] + rest
 
 
 def _retype(function: Operation) -> None:
@@ -171,34 +204,19 @@ def _retype(function: Operation) -> None:
 
 
 def _wrap(plan: Plan, arguments: list[Value], results: list[Value]) -> None:
-    """Moves the entry's body into a manual computation over the whole mesh."""
-    entry, mesh = plan.functions[0], plan.mesh
+    """Moves the entry's body into a manual computation."""
+    entry = plan.functions[0]
     body, last = entry.body, entry.body.operations[-1]
-    ins = (sharding_text(mesh, plan.defined[value]) for value in body.arguments)
-    outs = (sharding_text(mesh, plan.needed[last, index]) for index in range(len(results)))
-    axes = ", ".join(f'"{name}"' for name in mesh.axis_names)
-    template = (
-        f"{MANUAL}({', '.join('%' for _ in arguments)}) in_shardings=[{', '.join(ins)}] "
-        f"out_shardings=[{', '.join(outs)}] manual_axes={{{axes}}} "
-        f"({', '.join(f'{BINDER_SLOT}: {value.type}' for value in body.arguments)}) {REGION_SLOT} : "
-        f"({_types(arguments)}) -> ({_types(results)})"
+    manual = manual_computation(
+        plan.mesh,
+        [(outer, plan.defined[inner]) for outer, inner in zip(arguments, body.arguments, strict=True)],
+        [(value.type, plan.needed[last, index]) for index, value in enumerate(results)],
+        Block(body.operations[:-1], body.arguments),
+        last.operands,
+        entry.location,
     )
-    manual = text_op(template, arguments, [value.type for value in results], entry.location)
-    returned = (
-        f"sdy.return {', '.join('%' for _ in results)} : {_types(last.operands)}" if results else "sdy.return"
-    )
-    inner = Block(
-        [*body.operations[:-1], text_op(returned, last.operands, [], last.location)], body.arguments
-    )
-    manual.regions, manual.binders = [Region([inner])], inner.arguments
-    for value in inner.arguments:
-        value.name = None
     body.operations = [
         manual,
         Operation(last.name, manual.results, [], last.location, style=last.style or Style()),
     ]
     body.arguments, entry.binders = arguments, arguments if entry.binders else []
-
-
-def _types(values: list[Value]) -> str:
-    return ", ".join(str(value.type) for value in values)

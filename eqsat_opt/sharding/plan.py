@@ -10,13 +10,14 @@ from eqsat_opt.sharding.shardings import Mesh, Sharding, Step
 CALL = "func.call"
 MANUAL = "sdy.manual_computation"
 BARRIERS = ("stablehlo.optimization_barrier", "mhlo.optimization_barrier")
-NAMED = "sdy.named_computation"
+GROUP = "sdy.sharding_group"
+SDY_CONSTANT = "sdy.constant"
 _HLO_LOOPS = ("stablehlo.while", "mhlo.while")
 _COUNTED_LOOPS = ("scf.for", "affine.for")
 LOOPS = (*_HLO_LOOPS, *_COUNTED_LOOPS, "scf.while")
 _BRANCHES = (
     *("stablehlo.if", "stablehlo.case", "mhlo.if", "mhlo.case"),
-    *("scf.if", "scf.index_switch", "scf.execute_region", "affine.if"),
+    *("scf.if", "scf.index_switch", "affine.if"),
 )
 
 type Use = tuple[Operation, int]
@@ -35,6 +36,7 @@ class Plan:
     functions: list[Operation]
     """The entry, and then the functions that only it reaches."""
     annotations: Annotations
+    is_partitioned: bool
     defined: dict[Value, Sharding] = field(default_factory=dict)
     needed: dict[Use, Sharding] = field(default_factory=dict)
     """By position among `inputs_of` the op."""
@@ -48,7 +50,7 @@ class Plan:
 
 def is_entered(op: Operation) -> bool:
     """Whether the op's regions are planned too."""
-    is_known = op.name == NAMED or (op.name in (*LOOPS, *_BRANCHES) and op.is_decoded)
+    is_known = op.name in (*LOOPS, *_BRANCHES) and op.is_decoded
     return is_known and all(len(region.blocks) <= 1 for region in op.regions)
 
 
@@ -74,16 +76,12 @@ def flows_of(op: Operation) -> list[Flow]:
             Flow([(op, bounds + at), (ends[0], at)], [op.body.arguments[1 + at], result])
             for at, result in results
         ]
-    arguments = list(enumerate(op.body.arguments))
     if op.name == "scf.while":
         return [
-            *(Flow([(op, at), (ends[1], at)], [argument]) for at, argument in arguments),
+            *(Flow([(op, at), (ends[1], at)], [argument]) for at, argument in enumerate(op.body.arguments)),
             *(Flow([(ends[0], 1 + at)], [blocks[1].arguments[at], result]) for at, result in results),
         ]
-    return [
-        *(Flow([(op, at)], [argument]) for at, argument in arguments),
-        *(Flow([(end, at) for end in ends], [result]) for at, result in results),
-    ]
+    return [Flow([(end, at) for end in ends], [result]) for at, result in results]
 
 
 def inputs_of(op: Operation) -> list[Value]:

@@ -1,9 +1,6 @@
 """Finds the functions that have annotations, plans each, and writes the plan into it."""
 
-import re
 import time
-from collections.abc import Iterator
-from itertools import pairwise
 
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.limits import StopReason
@@ -12,25 +9,26 @@ from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Overrun
 from eqsat_opt.ir.location import Error, diagnostic
 from eqsat_opt.ir.operations import Block, Module, Operation
-from eqsat_opt.ir.syntax import SYMBOL
 from eqsat_opt.sharding import mesh as mesh_dialect
-from eqsat_opt.sharding import sdy
-from eqsat_opt.sharding.annotations import Annotations, Symbols, dividing, type_results
+from eqsat_opt.sharding import sdy, sdy_meshes
+from eqsat_opt.sharding.annotations import Symbols, type_results
+from eqsat_opt.sharding.axes import search_for
+from eqsat_opt.sharding.call_trees import call_trees
 from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.choosing import Outcome, choose
 from eqsat_opt.sharding.deriver import Deriver
 from eqsat_opt.sharding.forms import FormSearch
 from eqsat_opt.sharding.machine import Machine, bytes_sent, place_of
 from eqsat_opt.sharding.partition import partition
-from eqsat_opt.sharding.plan import CALL, Plan, planned_ops
+from eqsat_opt.sharding.pinning import Pinner
+from eqsat_opt.sharding.plan import Plan, planned_ops
 from eqsat_opt.sharding.questions import Questions
 from eqsat_opt.sharding.report import Collective, PlanReport
 from eqsat_opt.sharding.settings import ShardingSettings
-from eqsat_opt.sharding.shardings import Axes, Unsupported
+from eqsat_opt.sharding.shardings import Unsupported
 from eqsat_opt.sharding.tasks import Tables, Tasks
 from eqsat_opt.statistics import timed
 
-_MOST_AXES = 3
 _ILP_SHARE = 0.5
 """Of the time limit."""
 
@@ -52,7 +50,7 @@ class Planner:
         for block in (block for region in regions for block in region.blocks):
             symbols = _symbols(module, block)
             called = {op.attributes.get("callee") for top in block.operations for op in top.walk()}
-            for functions in _call_trees(block):
+            for functions in call_trees(block):
                 self._shard_tree(functions, symbols, functions[0].attributes["sym_name"] in called)
 
     def _shard_tree(self, functions: list[Operation], symbols: Symbols, is_called: bool) -> None:
@@ -71,9 +69,8 @@ class Planner:
 
     def _read(self, functions: list[Operation], symbols: Symbols) -> Plan | None:
         """A plan that has only the annotations, or None if the functions are to be left alone."""
-        annotations = Annotations()
+        annotations = sdy.read_annotations(functions, symbols)
         for function in functions:
-            annotations.update(sdy.read_annotations(function, symbols))
             try:
                 annotations.update(mesh_dialect.read_annotations(function, symbols))
             except Unsupported:
@@ -93,22 +90,26 @@ class Planner:
         if any(len(function.regions[0].blocks) > 1 for function in functions):
             raise Unsupported("it has more than one block", functions[0].location)
         reached = {op for function in functions for op in planned_ops(function)}
-        for op in annotations.pins.keys() - reached:
-            raise Unsupported("an annotation stands inside an op whose regions are not planned", op.location)
+        for op in [op for op in annotations.pins if op not in reached]:
+            if self.settings.partition:
+                raise Unsupported(
+                    "an annotation stands inside an op whose regions are not planned", op.location
+                )
+            del annotations.pins[op]
         for op in reached:
             type_results(op)
         if self.machine.source:
             for name in self.machine.axes:
                 if all(name not in known.axis_names for known in symbols.meshes.values()):
                     raise Error(f"no mesh has an axis '{name}'", place_of(self.machine.source, name))
-        return Plan(mesh, functions, annotations)
+        return Plan(mesh, functions, annotations, self.settings.partition)
 
     def _plan(self, plan: Plan) -> Plan:
         """The plan that comes back may have other ops."""
         statistics, entry = self.statistics, plan.functions[0]
-        axes = _usable_axes(plan)
-        questions = Questions(self.program, self.saturated, plan, axes, self._abilities(plan))
-        tables = Tables(Catalogue(axes), plan.mesh, self.machine)
+        search = search_for(plan)
+        questions = Questions(self.program, self.saturated, plan, search, self._abilities(plan))
+        tables = Tables(Catalogue(search.axes), plan.mesh, self.machine)
 
         def make_tasks() -> Tasks:
             try:
@@ -116,7 +117,7 @@ class Planner:
             except Overrun as overrun:
                 reason = f"deriving its strategies reached the {overrun.reason}"
                 raise Unsupported(reason, entry.location) from None
-            return Tasks(Plan(plan.mesh, plan.functions, plan.annotations), tables)
+            return Tasks(Plan(plan.mesh, plan.functions, plan.annotations, plan.is_partitioned), tables)
 
         with timed(statistics, "strategies"):
             tasks = make_tasks()
@@ -125,8 +126,8 @@ class Planner:
             outcome = choose(tasks.problem, extract, self.machine.memory, deadline, entry.location)
         if extract != "greedy":
             with timed(statistics, "forms"):
-                search = FormSearch(self.saturated, make_tasks, is_thorough=extract == "ilp")
-                tasks, outcome = search.improved(tasks, outcome, deadline)
+                forms = FormSearch(self.saturated, make_tasks, is_thorough=extract == "ilp")
+                tasks, outcome = forms.improved(tasks, outcome, deadline)
             if time.monotonic() >= deadline:
                 statistics.stop_reason = str(StopReason.TIME_LIMIT)
         tasks.fill_plan(outcome.choice)
@@ -147,7 +148,7 @@ class Planner:
         if self.settings.partition:
             partition(plan)
         elif plan.mesh.dialect == "sdy":
-            sdy.Pinner(plan, self.print_generic).rewrite()
+            Pinner(plan, self.print_generic).rewrite()
         else:
             mesh_dialect.Annotator(plan).rewrite()
 
@@ -169,7 +170,7 @@ class Planner:
             if step.kind != "slice"
         ]
         for kind, value, axes, size, runs in (*sent, *(("halo exchange", *item) for item in tasks.exchanges)):
-            names, where = [mesh.axis_names[axis] for axis in axes], (value.definer or entry).location
+            names, where = [name + part for name, part in mesh.named(axes)], (value.definer or entry).location
             report.collectives.append(
                 Collective(kind, names, str(value.type), str(where), round(size), round(runs))
             )
@@ -185,65 +186,9 @@ def _is_module(op: Operation) -> bool:
 def _symbols(module: Module, block: Block) -> Symbols:
     aliases = Symbols(module, {})
     readers = {
-        "sdy.mesh": sdy.read_mesh,
+        "sdy.mesh": sdy_meshes.read_mesh,
         "mesh.mesh": mesh_dialect.read_mesh,
         "shard.grid": mesh_dialect.read_mesh,
     }
     meshes = [readers[op.name](op, aliases) for op in block.operations if op.name in readers]
     return Symbols(module, {mesh.name: mesh for mesh in meshes})
-
-
-def _call_trees(block: Block) -> Iterator[list[Operation]]:
-    """Each entry, followed by the private functions that only it reaches, each after its callers."""
-    functions = {
-        op.attributes["sym_name"]: op
-        for op in block.operations
-        if op.name == "func.func"
-        and op.is_decoded
-        and op.regions
-        and op.regions[0].blocks
-        and op.body.operations
-    }
-    callers: dict[Operation, set[Operation | None]] = {function: set() for function in functions.values()}
-    for function in functions.values():
-        reached = set(planned_ops(function))
-        for op in function.regions[0].walk():
-            for name in _mentioned(op) & functions.keys():
-                callers[functions[name]].add(function if op.name == CALL and op in reached else None)
-    inner = [op for op in callers if op.attributes["sym_visibility"] == "private" and callers[op]]
-    for entry in [function for function in callers if function not in inner]:
-        tree = [entry]
-        while ready := [function for function in inner if callers[function] <= set(tree)]:
-            tree += ready
-            inner = [function for function in inner if function not in ready]
-        yield tree
-    yield from ([function] for function in inner)
-
-
-def _mentioned(op: Operation) -> set[str]:
-    if op.name == CALL and op.is_decoded:
-        return {op.attributes["callee"]}
-    return {name[1:].strip('"') for name in re.findall(SYMBOL, op.written or "")}
-
-
-def _usable_axes(plan: Plan) -> list[Axes]:
-    """All the axes of a small mesh. Of a larger one, those that the annotations use, with those joined that
-    they only use together."""
-    axes = dividing(plan.mesh, range(len(plan.mesh.sizes)))
-    if len(axes) <= _MOST_AXES:
-        return [(axis,) for axis in axes]
-    shardings = {annotation.sharding for _, annotation in plan.annotations}
-    runs = {run for it in shardings for run in (*it.splits, *((axis,) for axis in it.partial))}
-    pairs = {pair for run in runs for pair in pairwise(run)}
-    joined = {
-        first: second
-        for first, second in pairs
-        if all((first, second) in pairwise(run) for run in runs if first in run or second in run)
-    }
-    groups = [[axis] for axis in sorted({axis for run in runs for axis in run} - set(joined.values()))]
-    for group in groups:
-        while group[-1] in joined:
-            group.append(joined[group[-1]])
-    if len(groups) > _MOST_AXES:
-        raise Unsupported(f"it uses more than {_MOST_AXES} mesh axes apart", plan.functions[0].location)
-    return list(map(tuple, groups))

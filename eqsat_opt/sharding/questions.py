@@ -17,11 +17,10 @@ from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.operations import Operation
+from eqsat_opt.sharding.axes import Search
 from eqsat_opt.sharding.nests import combiner_of, loops_of
 from eqsat_opt.sharding.plan import Plan, flows_of, inputs_of, planned_ops
 from eqsat_opt.sharding.shardings import Axes, Shape, is_shardable
-
-_AXIS = re.compile(r"\baxis\s*=\s*(\d+)")
 
 
 class Questions:
@@ -30,7 +29,7 @@ class Questions:
         program: Program,
         saturated: Saturated,
         plan: Plan,
-        axes: Sequence[Axes],
+        search: Search,
         abilities: Iterable[str],
     ) -> None:
         """`abilities` are the relations of shardings.egg that say what the output can express."""
@@ -43,7 +42,12 @@ class Questions:
         self.known: dict[Hashable, int] = {}
         self.numbers: dict[Operation, int] = {}
         self.probing = _probing_rules(program)
-        self._state_mesh(axes)
+        self._state_mesh(search.axes)
+        for extent in sorted(set().union(*search.extents)):
+            allowed = sum(1 << digit for digit, own in enumerate(search.extents, 1) if extent in own)
+            self._state("extent-takes", extent, allowed)
+        if not search.extents:
+            self._state("extents-take-any")
 
     @property
     def all_facts(self) -> str:
@@ -76,7 +80,7 @@ class Questions:
         for group in axes:
             self._state("mesh-axis", digits[group[0]], mesh.parts(group))
         orders = {pair for pair in permutations(digits, 2) if len(digits) <= 2 or pair[0] < pair[1]}
-        uneven = set()
+        uneven = self._shifted_extents() if "(left-to-xla)" in self.facts else set()
         for shape, sharding in dict.fromkeys((v.type.shape, it.sharding) for v, it in self.plan.annotations):
             for extent, run in zip(shape, sharding.splits, strict=True):
                 orders.update(pairwise(filter(digits.__contains__, run)))
@@ -92,6 +96,18 @@ class Questions:
             self._state("axis-may-follow", digits[first], digits[second])
         self._state("set", Term("uneven-extents"), tuple(sorted(uneven)))
 
+    def _shifted_extents(self) -> set[int]:
+        """XLA pads uneven tiles, so a long dimension can stay split after it loses or gains a few slices."""
+        devices = self.plan.mesh.parts(range(len(self.plan.mesh.sizes)))
+        return {
+            after
+            for function in self.plan.functions
+            for op in planned_ops(function)
+            if op.name in ("stablehlo.slice", "stablehlo.pad") and op.is_decoded
+            for before, after in zip(op.operands[0].type.shape, op.results[0].type.shape, strict=True)
+            if before != after and abs(before - after) < before // devices
+        }
+
     def _ask(self, op: Operation) -> None:
         if not all(has_term(value.type) for value in (*op.operands, *op.results)):
             return
@@ -102,8 +118,10 @@ class Questions:
             ("planned-op", value, name),
             ("planned-body", value, combiner_of(op)),
         ]
-        if axis := None if op.is_decoded else _AXIS.search(op.written or ""):
-            facts.append(("planned-axis", value, int(axis[1])))
+        for key, item in op.attributes.items() if term is None else ():
+            numbers = item if isinstance(item, tuple) else (item,)
+            if all(type(number) is int for number in numbers):
+                facts.append(("planned-attribute", value, key, numbers))
         if loops := loops_of(op):
             facts.append(("generic-loops", value, loops.extents, loops.result))
             facts += [
@@ -113,9 +131,9 @@ class Questions:
         if self._is_probed(op, term):
             classes = ((stand_in, self.saturated.term_for(given, op)) for stand_in, given in ends)
             facts += [("set", Term(CLASS_OF, (stand_in,)), owner) for stand_in, owner in classes if owner]
-        key = (term, *facts, *(given.type for given in (*op.operands, *op.results)))
-        is_new = key not in self.known
-        number = self.numbers[op] = self.known.setdefault(key, len(self.known))
+        question = (term, *facts, *(given.type for given in (*op.operands, *op.results)))
+        is_new = question not in self.known
+        number = self.numbers[op] = self.known.setdefault(question, len(self.known))
         if is_new:
             facts[:0] = [
                 *(("let", operand, Term("StandIn", (number, at))) for at, operand in enumerate(operands)),
@@ -160,6 +178,8 @@ def _probing_rules(program: Program) -> list[Collection[str]]:
 
 
 def _goes_by_name(op: Operation) -> bool:
-    """Whether the op's name says how its dimensions relate: no maps or shape operands change that."""
-    has_own_maps = op.name != "linalg.generic" and "indexing_maps" in (op.written or "")
-    return not has_own_maps and not (op.name.endswith(("reshape", "_shape")) and len(op.operands) > 1)
+    """Whether the op's name says how its dimensions relate: no operand or body changes that."""
+    if op.name == "tensor.pad":
+        used = {value for inner in op.walk() for value in inner.operands}
+        return op.is_decoded and used.isdisjoint(op.body.arguments)
+    return op.name not in ("tensor.expand_shape", "tosa.slice") or len(op.operands) == 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from eqsat_opt.ir.location import Location
@@ -64,14 +65,6 @@ def _grown_dim(before: Sharding, after: Sharding) -> int:
     return next(dim for dim, (old, new) in enumerate(pairs) if len(new) > len(old))
 
 
-class Halo(NamedTuple):
-    """If this dimension of an operand is split, each device gets `width` slices from its neighbours."""
-
-    operand: int
-    dim: int
-    width: int
-
-
 class Strategy(NamedTuple):
     """How an op is divided. None stands for a value that is not used, or not made."""
 
@@ -84,9 +77,21 @@ class Mesh:
     name: str
     dialect: str
     axis_names: tuple[str, ...]
+    """Sub-axes have the name of the axis that they are cut from."""
     sizes: tuple[int, ...]
-    has_device_order: bool = False
-    """Whether it lists its devices in an order of its own."""
+    device_ids: tuple[int, ...] = ()
+    """If it lists its devices in an order of its own."""
+
+    def named(self, axes: Axes) -> list[tuple[str, str]]:
+        """Each axis's name and, for a sub-axis, a suffix such as `:(2)4`. Neighbours are joined."""
+        names = []
+        for (name, _), items in groupby(enumerate(axes), lambda it: (self.axis_names[it[1]], it[1] - it[0])):
+            run, first = [axis for _, axis in items], self.axis_names.index(name)
+            is_whole = len(run) == self.axis_names.count(name)
+            names.append(
+                (name, "" if is_whole else f":({self.parts(range(first, run[0]))}){self.parts(run)}")
+            )
+        return names
 
     def parts(self, axes: Iterable[int]) -> int:
         return math.prod(

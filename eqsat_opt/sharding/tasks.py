@@ -1,6 +1,6 @@
 """Prices the drafts, which makes the problem that extraction solves, and turns its choice into a plan."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from eqsat_opt.ir.operations import Value
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.drafts import Draft, Drafter
-from eqsat_opt.sharding.machine import Machine, bytes_held
+from eqsat_opt.sharding.halos import Exchange, exchanges
+from eqsat_opt.sharding.machine import Machine
 from eqsat_opt.sharding.plan import Plan
 from eqsat_opt.sharding.problem import Choice, Port, Problem, Task
 from eqsat_opt.sharding.routes import Floats, Indices, Routes
@@ -83,7 +84,11 @@ class Tasks:
             plan.defined |= {
                 value: it for value, it in zip(draft.results, strategy.results, strict=True) if it
             }
-            self.exchanges += [(*item, draft.runs) for item in self._halos(draft, strategy)]
+            self.exchanges += [
+                (self.inputs[draft.op, item.operand], item.axes, item.bytes, draft.runs)
+                for item in self._exchanges(draft, strategy)
+                if draft.op
+            ]
             for use, sharding in zip(draft.uses, strategy.operands, strict=True):
                 if sharding:
                     plan.needed[use] = sharding
@@ -98,6 +103,11 @@ class Tasks:
 
     def _task(self, draft: Draft) -> Task:
         ends = [*(self.inputs[use] for use in draft.uses), *draft.results]
+        if has_halos := draft.op and self.catalogue.halos.get(draft.op):
+            near = [
+                item for item in draft.strategies if all(it.is_near for it in self._exchanges(draft, item))
+            ]
+            draft.strategies = near or draft.strategies
         draft.strategies, columns, shares = self.tables.table(
             draft.strategies, [value.type for value in ends]
         )
@@ -115,23 +125,20 @@ class Tasks:
             costs = _FREE_AXIS * np.array([len(it.split_axes) + 2 * len(it.partial) for it in shardings])
         if draft.kind == EITHER:
             costs = np.array([_OTHER_FORM * any(item.operands[1:]) for item in draft.strategies])
-        if draft.op and self.catalogue.halos.get(draft.op):
-            mesh, machine = self.plan.mesh, self.machine
-            costs = costs + draft.runs * machine.link.bandwidth * np.array(
-                [
-                    sum(machine.sending(size, axes, mesh) for _, axes, size in self._halos(draft, item))
-                    for item in draft.strategies
-                ]
-            )
+        if has_halos:
+            seconds = [
+                sum(
+                    self.machine.sending(it.bytes, it.axes, self.plan.mesh)
+                    for it in self._exchanges(draft, item)
+                )
+                for item in draft.strategies
+            ]
+            costs = costs + draft.runs * self.machine.link.bandwidth * np.array(seconds)
         count = len(draft.uses)
         return Task(draft.kind, costs, list(filter(None, ports[:count])), list(filter(None, ports[count:])))
 
-    def _halos(self, draft: Draft, strategy: Strategy) -> Iterator[tuple[Value, Axes, float]]:
-        """The operand, the axes and the bytes of each exchange."""
-        shardings = dict(zip(draft.uses, strategy.operands, strict=True))
-        for operand, dim, width in self.catalogue.halos.get(draft.op, ()) if draft.op else ():
-            use = next((use for use in draft.uses if use[1] == operand), None)
-            if use and (sharding := shardings[use]) and (axes := sharding.splits[dim]):
-                value, mesh = self.inputs[use], self.plan.mesh
-                slices = value.type.shape[dim] / mesh.parts(axes)
-                yield value, axes, bytes_held(value.type, sharding, mesh) * width / slices
+    def _exchanges(self, draft: Draft, strategy: Strategy) -> list[Exchange]:
+        if not draft.op or not (halos := self.catalogue.halos.get(draft.op)):
+            return []
+        operands = {at: it for (_, at), it in zip(draft.uses, strategy.operands, strict=True) if it}
+        return list(exchanges(draft.op, halos, operands, self.plan.mesh))

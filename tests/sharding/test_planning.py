@@ -172,18 +172,17 @@ def test_a_bad_annotation(sharding, message):
 
 
 def test_what_cannot_be_planned_is_left_with_a_warning_unless_a_flag_demands_it():
-    text = sdy('%r = sdy.sharding_constraint %x <@mesh, [{"m":(1)2}, {}]> : T', {"x": "d,m"}, "d,m")
+    body = '%r = sdy.sharding_constraint %x <mesh<["a"=8], device_ids=[1, 0, 2, 3, 4, 5, 6, 7]>, [{"a"}, {}]> : T'
+    text = sdy(body, {"x": "d,m"}, "d,m")
     result = eqsat_opt.optimize(text, ALONE)
     assert result.text.count("sharding_constraint") == 1
-    assert "sub-axes" in result.statistics.warnings[0]
-    with pytest.raises(Error, match="sub-axes"):
+    assert "different orders" in result.statistics.warnings[0]
+    with pytest.raises(Error, match="different orders"):
         eqsat_opt.optimize(text, ALONE, partition=True)
 
 
-def test_an_empty_dimension_that_is_split_is_left_alone():
-    body = '%r = stablehlo.tanh %x {sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{}, {"d"}]>]>} : T'
-    result = eqsat_opt.optimize(sdy(body, {"x": None}, None, type="tensor<8x0xf32>"), ALONE)
-    assert "cannot be planned" in result.statistics.warnings[0]
+def test_an_empty_tensor_has_nothing_to_split():
+    assert plan_of(sdy(COPY, {"x": "d,m"}, "m,d", type="tensor<8x0xf32>"), ALONE).bytes == 0
 
 
 def layers(count):

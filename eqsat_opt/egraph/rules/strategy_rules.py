@@ -16,8 +16,8 @@ RULESET = "sharding"
 CLASS_OF = "class-of"
 
 _SHARDING_FACTS = frozenset(
-    """planned planned-op planned-operand Nest lines-up runs-over reduces-by is-linear-in reads-halo
-    strategy-gives strategy-needs may-be-sharded reshards""".split()  # noqa: SIM905
+    """planned planned-op planned-operand planned-attribute Nest lines-up runs-over reduces-by
+    is-linear-in reads-halo reads-shifted strategy-gives strategy-needs may-be-sharded reshards""".split()  # noqa: SIM905
 )
 _TYPE_FACTS = ("type-of", "shape", "rank", "element-type")
 
