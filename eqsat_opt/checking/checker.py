@@ -1,9 +1,12 @@
 """From evidence and proofs to one verdict for each rule."""
 
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from eqsat_opt.checking.definitions import Definitions
+from eqsat_opt.checking.elements import is_inexact
 from eqsat_opt.checking.notation import counterexample_lines
 from eqsat_opt.checking.rulebook import Clause, Rulebook
 from eqsat_opt.checking.stock import Stock
@@ -11,17 +14,36 @@ from eqsat_opt.checking.testing import Evidence, Tester
 from eqsat_opt.checking.verdicts import Status, Verdict
 from eqsat_opt.egraph.supervisor import Supervisor
 
+if TYPE_CHECKING:
+    from eqsat_opt.checking.proofs.prover import Proof, Prover
+
+
+def has_solver() -> bool:
+    return find_spec("z3") is not None
+
+
+def _prover(stock: Stock, effort: int) -> "Prover | None":
+    if not has_solver():
+        return None
+    from eqsat_opt.checking.proofs.prover import Prover
+
+    return Prover(stock, effort)
+
 
 class Checker:
     def __init__(self, supervisor: Supervisor, book: Rulebook, effort: int) -> None:
         self.book = book
         self.stock = Stock(book)
         self.definitions = Definitions(book)
+        self.prover = _prover(self.stock, effort)
+        self.proofs: dict[Clause, Proof] = {}
         self.tester = Tester(supervisor, self.stock, self.definitions, effort)
 
     def verdicts(self, subjects: Sequence[Clause]) -> list[Verdict]:
         """The two directions of a birewrite share one."""
         testable = [clause for clause in subjects if not self._reason_to_skip(clause)]
+        if self.prover:
+            self.proofs = {clause: self.prover.attempt(clause) for clause in testable if clause.unions}
         for is_fast_math in (False, True):
             self._gather([clause for clause in testable if self._applies(clause, is_fast_math)], is_fast_math)
         return [
@@ -42,11 +64,17 @@ class Checker:
     def _gather(self, clauses: Sequence[Clause], is_fast_math: bool) -> None:
         tester = self.tester
         shares = {clause: tester.share(clause, is_fast_math) for clause in clauses}
+        for clause, proof in self.proofs.items():
+            if clause in shares and proof.is_complete:
+                # Samples are then needed only for shapes, and to see that the rule fires.
+                shares[clause] = max(shares[clause] // 3, min(shares[clause], 12))
         for factor in (1, 4):
             programs = {
                 clause: tester.generator(clause, is_fast_math).programs(factor * share)
                 for clause, share in shares.items()
             }
+            for clause in programs.keys() & self.proofs.keys() if factor == 1 else ():
+                programs[clause] += self.proofs[clause].programs
             if any(programs.values()):
                 tester.test(programs, is_fast_math)
             shares = {
@@ -86,6 +114,8 @@ class Checker:
         for clause, item in zip(directions, evidence, strict=True):
             if reason := self._reason_to_skip(clause) or self._shortfall(item):
                 return Status.UNCHECKED, reason
+        if scope := self._proved_scope(directions, evidence):
+            return Status.PROVED, scope
         return Status.TESTED, self._scope(directions[0], evidence)
 
     def _shortfall(self, evidence: Evidence) -> str | None:
@@ -107,6 +137,23 @@ class Checker:
 
     def _names(self, clauses: Iterable[Clause]) -> str:
         return ", ".join(f"'{clause.name}'" for clause in clauses)
+
+    def _proved_scope(self, directions: Sequence[Clause], evidence: Sequence[Evidence]) -> str | None:
+        if not all(clause in self.proofs for clause in directions):
+            return None
+        proofs = [self.proofs[clause] for clause in directions]
+        proved = set.intersection(*(proof.proved for proof in proofs))
+        if "" in proved:
+            return "for all integers"
+        sampled = {element for item in evidence for element in item.elements}
+        if proved.isdisjoint(sampled - {"i1"} or sampled):
+            return None
+        reals = {element for element in proved if is_inexact(element) and proofs[0].over_reals}
+        parts = ["over the reals"] * bool(reals) + [f"for {listed_elements(proved - reals)}"] * bool(
+            proved - reals
+        )
+        rest = sampled - proved - ({"i1"} if proved - {"i1"} else set())
+        return ", and ".join(parts) + (f"; only sampled for {listed_elements(rest)}" if rest else "")
 
     def _scope(self, clause: Clause, evidence: Sequence[Evidence]) -> str:
         count = sum(item.held for item in evidence)

@@ -19,6 +19,7 @@ from eqsat_opt.backend.arrays import (
     type_of,
 )
 from eqsat_opt.backend.interpreter.conversion import convert, doubled
+from eqsat_opt.backend.interpreter.site import Unsupported
 from eqsat_opt.checking import elements, sums, undefined, values
 from eqsat_opt.checking.evaluation import Evaluator, NoMeaning, Outcome, Run, widened
 from eqsat_opt.checking.findings import Counterexample, Finding, Holds
@@ -272,6 +273,8 @@ class _Trial:
         is_asked = ~np.asarray(left.poison | left.trap)
         try:
             right = run[self.claim.right]
+        except Unsupported as error:
+            raise NoMeaning(error.message) from None
         except (Error, IndexError, ValueError):
             return self.claim.is_directed and is_asked.any()
         pairs = list(zip(_listed(left.value), _listed(right.value), strict=False))

@@ -39,7 +39,7 @@ class Dice(random.Random):
 
     def begin(self, size: float) -> None:
         """Sets the temper of one program. `size` runs from 0 to 1."""
-        self.most_rank = 1 + round(3 * size**0.5) + self.chance(0.1 * size)
+        self.most_rank = 1 + round(3 * size**0.4) + self.chance(0.1 * size)
         self.plainness = self.choice((0.1, 0.1, 0.5, 0.9))
         named = [value for value in self.integers if 4 < value <= _LARGEST_EXTENT]
         self.extents: Sequence[int] = self.choices(
@@ -68,7 +68,7 @@ class Dice(random.Random):
         named = [value for value in self.integers if 4 < value < 9]
         if named and self.chance(0.2):
             return self.choice(named)
-        return max(self.randint(0, self.most_rank), self.randint(0, self.most_rank - 1))
+        return self.choices(range(self.most_rank + 1), (2, 3, 5, 7, 3, 3)[: self.most_rank + 1])[0]
 
     def extent(self) -> int:
         return self.choice(self.extents)
@@ -81,7 +81,11 @@ class Dice(random.Random):
         return tuple(self.sample(items, len(items)))
 
     def order(self, count: int) -> Ints:
-        return tuple(range(count)) if self.chance(self.plainness / 2) else self.shuffled(range(count))
+        """Often a cycle, which is not its own inverse."""
+        if self.chance(self.plainness / 3):
+            return tuple(range(count))
+        order = self.shuffled(range(count))
+        return tuple(order[order.index(dim) - 1] for dim in range(count)) if self.chance(0.4) else order
 
     def dims(self, rank: int, count: int | None = None) -> Ints:
         """Some distinct dimensions, in ascending order more often than not."""

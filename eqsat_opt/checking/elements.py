@@ -61,7 +61,7 @@ _CASTS = {
     r"arith\.index_cast\w*": ("bix", "<=>"),
     r"tosa\.cast": ("bif", "<=>"),
 }
-_ORDERS = {"FLOAT": "fc", "TOTALORDER": "f", "SIGNED": "i", "UNSIGNED": "bu"}
+ORDERS = {"FLOAT": "fc", "TOTALORDER": "f", "SIGNED": "i", "UNSIGNED": "bu"}
 
 
 @cache
@@ -109,6 +109,6 @@ def is_valid(name: str, operands: Sequence[Type], attributes: Mapping[str, Any])
         return False
     if is_cast(name):
         return casts(name, element, attributes["element"])
-    if kind(element) not in _ORDERS.get(attributes.get("compare_type", ""), kind(element)):
+    if kind(element) not in ORDERS.get(attributes.get("compare_type", ""), kind(element)):
         return False
     return takes(name, element) and not (name.endswith("hlo.complex") and element not in ("f32", "f64"))

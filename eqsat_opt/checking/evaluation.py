@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from eqsat_opt.backend.interpreter import can_evaluate
 from eqsat_opt.backend.interpreter.conversion import convert, doubled
 from eqsat_opt.backend.interpreter.machine import Machine, Settings
 from eqsat_opt.checking import elements, undefined
-from eqsat_opt.checking.stock import ELEMENTWISE, NOWHERE, Call, Stock, operation
+from eqsat_opt.checking.stock import ELEMENTWISE, NOWHERE, Stock, operation
 from eqsat_opt.dialects import linalg
 from eqsat_opt.egraph import generics
 from eqsat_opt.egraph.options import ACCESSES
@@ -56,12 +56,7 @@ class Evaluator:
             for is_wide in (False, True)
         }
         self._steps: dict[tuple[Term, bool], Step] = {}
-        self._calls: dict[Term, Call | None] = {}
-
-    def call(self, term: Term) -> Call | None:
-        if term not in self._calls:
-            self._calls[term] = self.stock.call(term)
-        return self._calls[term]
+        self.call = cache(stock.call)
 
     def type_of(self, term: Term) -> Type:
         if term not in self.types:
@@ -165,9 +160,9 @@ class Run(dict[Term, Outcome]):
         op, operands = self.evaluator.step(term, self.in_doubles)
         given = [self[item] for item in operands]
         arrays = [item.value for item in given]
-        results = self.machine.apply(op, arrays, {}, self.in_lanes)
         if term.name in ELEMENTWISE:
-            return self._elementwise(op, given, results[0])
+            return self._elementwise(op, given)
+        results = self.machine.apply(op, arrays, {}, self.in_lanes)
         # Elements move, so one that is undefined spoils them all.
         poison, trap = (any(np.any(item[field]) for item in given) for field in (1, 2))
         is_value = self.evaluator.stock.book.functions[term.name].output == "Value"
@@ -181,14 +176,18 @@ class Run(dict[Term, Outcome]):
         is_lost = poison or any(np.isnan(doubled(x)).any() for x in results)
         return outcome._replace(poison=is_lost, scale=max(sizes))
 
-    def _elementwise(self, op: Operation, given: list[Outcome], result: Array) -> Outcome:
+    def _elementwise(self, op: Operation, given: list[Outcome]) -> Outcome:
         arrays = [item.value for item in given]
+        if (traps := undefined.traps(op.name, arrays)) is not False:
+            # The interpreter would refuse the other elements too.
+            arrays[1] = np.where(traps, np.ones((), arrays[1].dtype), arrays[1])
+        (result,) = self.machine.apply(op, arrays, {}, self.in_lanes)
         inherited = [item.poison for item in given]
         if elements.main_operand(op.name) and any(item is not False for item in inherited):
             inherited = [inherited[0], np.where(arrays[0], inherited[1], inherited[2])]
         flags = undefined.flags_of(op.attributes)
         poison = reduce(_either, inherited, undefined.poisons(op.name, flags, arrays, result))
-        trap = reduce(_either, (item.trap for item in given), undefined.traps(op.name, arrays))
+        trap = reduce(_either, (item.trap for item in given), traps)
         if not self.over_reals or kind_of(result.dtype) not in "fc":
             return Outcome(result, poison, trap)
         scale = reduce(np.maximum, (*(item.scale for item in given), *map(_size, (*arrays, result))))

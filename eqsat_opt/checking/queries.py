@@ -35,7 +35,9 @@ type Scope = dict[str, Any]
 class Query:
     """Its methods raise Mismatch when it comes to contradict itself."""
 
-    def __init__(self, book: Rulebook) -> None:
+    def __init__(self, book: Rulebook, merges_ops: bool = True) -> None:
+        """A generated value is one op. With `merges_ops`, two ops of one kind that it matches are the same."""
+        self.merges_ops = merges_ops
         self.book = book
         self.atoms: list[Atom] = []
         self.aliases: dict[Variable, Any] = {}
@@ -45,12 +47,15 @@ class Query:
     @classmethod
     def of(cls, book: Rulebook, clause: Clause) -> Self:
         query = cls(book)
-        for fact in clause.query:
-            query.add(fact, query.scope)
+        query.add_facts(clause)
         return query.settled()
 
+    def add_facts(self, clause: Clause) -> None:
+        for fact in clause.query:
+            self.add(fact, self.scope)
+
     def copy(self) -> Self:
-        other = type(self)(self.book)
+        other = type(self)(self.book, self.merges_ops)
         other.atoms, other.aliases = list(self.atoms), dict(self.aliases)
         other.scope, other.unfolded = dict(self.scope), list(self.unfolded)
         return other
@@ -130,7 +135,7 @@ class Query:
             atoms = []
             for atom in sorted(map(self._resolved, self.atoms), key=lambda atom: atom.is_made):
                 first = calls.setdefault((atom.head, atom.args), atom)
-                if first is atom and self.book.kind(atom.head) == "constructor" and atom.head != "Val":
+                if first is atom and self._is_injective(atom.head):
                     first = terms.setdefault((atom.head, atom.result), atom)
                 if first is atom:
                     atoms.append(atom)
@@ -144,6 +149,11 @@ class Query:
                 if isinstance(arg, Variable):
                     self.mentions[arg].append(atom)
         return self
+
+    def _is_injective(self, head: str) -> bool:
+        if self.book.is_node(head):
+            return head != "Val" and (self.merges_ops or head == "Constant")
+        return self.book.kind(head) == "constructor"
 
     def _resolved(self, atom: Atom) -> Atom:
         return Atom(atom.head, tuple(map(self.find, atom.args)), self.find(atom.result), *atom[3:])

@@ -1,6 +1,7 @@
 """What the terms of the generated programs refer to: their inputs, constants, bodies and types."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from eqsat_opt.checking.derivation import Derivation, Fact
@@ -54,6 +55,7 @@ class Stock:
         """The bit patterns that z3 suggests for an input."""
         self.rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
         """The answers to lookups in the fixed tables."""
+        self._operator = cache(self._call_on_places)
         self._numbers: dict[Input, int] = {}
         self._body_facts: dict[Term, list[Fact]] = {}
 
@@ -120,6 +122,15 @@ class Stock:
         if term.name == "Broadcast":
             attributes = {"broadcast_dimensions": term.args[1], "shape": term.args[2]}
             return Call("stablehlo.broadcast_in_dim", term.args[:1], attributes)
+        if term.name in ELEMENTWISE:
+            call = self._operator(term.name, term.args[0], len(term.args) - 1)
+            return call and call._replace(operands=tuple(term.args[1 + at] for at in call.operands))
+        return self._call(term)
+
+    def _call_on_places(self, head: str, operator: Term, count: int) -> Call | None:
+        return self._call(Term(head, (operator, *range(count))))
+
+    def _call(self, term: Term) -> Call | None:
         call = self.calls.call(Node(*term))
         return call and Call(call.name, call.operands, call.attributes, call.bodies)
 

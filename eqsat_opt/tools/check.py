@@ -1,6 +1,7 @@
 """The `eqsat-check` command."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -29,8 +30,13 @@ def _count(text: str) -> int:
 
 def _check(paths: Sequence[str], samples: int | None) -> int:
     from eqsat_opt.checking import check
+    from eqsat_opt.checking.checker import has_solver
     from eqsat_opt.checking.verdicts import Status, summary
 
+    if not has_solver():
+        print("warning: z3 is missing, so rules are only sampled; install eqsat-opt[check]", file=sys.stderr)
+    # The run makes millions of small objects and few cycles.
+    gc.set_threshold(100_000)
     verdicts = []
     for verdict in check(paths, samples):
         verdicts.append(verdict)

@@ -65,32 +65,36 @@ def _attribute(dice: Dice, attribute: Attribute, operand: str, want: Type) -> An
 
 
 @cache
-def _operators(book: Rulebook, head: str) -> list[str]:
-    return [
+def _operators(book: Rulebook, head: str, element: str, dialect: str | tuple[str, ...]) -> list[str]:
+    """The ops that a node stands for: those of the dialect that take the type, if there are any."""
+    names = [
         name
         for name, function in book.functions.items()
         if isinstance(function.expansion, Group) and function.expansion.head == head
         if can_evaluate(name.partition("/")[0])
     ]
+    names = [name for name in names if elements.takes(name.partition("/")[0], element)] or names
+    return [name for name in names if name.startswith(dialect)] or names
 
 
-def _operator_name(op: Draft) -> str:
-    builder, want = op.builder, op.want
+def operator_name(op: Draft) -> str:
+    """The op of a node that stands for many."""
     if operator := op.known(0):
         return str(operator.args[0])
-    names = _operators(builder.book, op.atom.head)
-    fitting = [name for name in names if elements.takes(name.partition("/")[0], want.element)] or names
-    # StableHLO is what most rules meet, and MHLO repeats it.
-    dialect = op.dice.choice(("stablehlo", "stablehlo", "")) if want.container else ("arith", "math")
-    fitting = [name for name in fitting if name.startswith(dialect)] or fitting
-    for atom in builder.query.definitions(op.atom.args[0])[:1]:
-        return str(builder.need(atom.args[0], lambda: op.dice.choice(fitting)))
-    return op.dice.choice(fitting)
+
+    def propose() -> str:
+        # StableHLO is what most rules meet.
+        dialect = op.dice.choice(("stablehlo", "stablehlo", "")) if op.want.container else ("arith", "math")
+        return op.dice.choice(_operators(op.builder.book, op.atom.head, op.want.element, dialect))
+
+    for atom in op.builder.query.definitions(op.atom.args[0])[:1]:
+        return str(op.builder.need(atom.args[0], propose))
+    return propose()
 
 
 def _elementwise(op: Draft) -> None:
     builder, dice, want = op.builder, op.dice, op.want
-    declared = _operator_name(op)
+    declared = operator_name(op)
     function, name = builder.book.functions.get(declared), declared.partition("/")[0]
     if function is None or not isinstance(function.expansion, Group) or name not in FORMS:
         raise Mismatch
