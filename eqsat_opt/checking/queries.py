@@ -36,7 +36,7 @@ class Query:
     """Its methods raise Mismatch when it comes to contradict itself."""
 
     def __init__(self, book: Rulebook, merges_ops: bool = True) -> None:
-        """A generated value is one op. With `merges_ops`, two ops of one kind that it matches are the same."""
+        """With `merges_ops`, a value is just one op, as in a generated program."""
         self.merges_ops = merges_ops
         self.book = book
         self.atoms: list[Atom] = []

@@ -1,7 +1,7 @@
 """Lists the cases of an elementwise or affine rule: one for each choice of types, ops and flags.
 
-Inputs and constants stay symbols. A guard that cannot be expressed is dropped, so the cases cover at least all
-that the rule matches.
+Inputs and constants stay symbols. A guard that cannot be expressed is dropped, so the cases cover at least
+all that the rule matches.
 """
 
 import itertools

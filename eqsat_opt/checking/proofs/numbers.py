@@ -112,9 +112,11 @@ class Numbers(dict[Formula, Any]):
         raise Unknown
 
     def _on_floats(self, name: str, x: Any, *rest: Any) -> Any:
-        if name in _ARITHMETIC or name == "/":
-            self.conditions += [z3.Not(z3.fpIsZero(rest[0]))] if name == "/" else []
-            return _ARITHMETIC.get(name, operator.truediv)(x, *rest)
+        if name in _ARITHMETIC:
+            return _ARITHMETIC[name](x, *rest)
+        if name == "/":
+            self.conditions.append(z3.Not(z3.fpIsZero(rest[0])))
+            return x / rest[0]
         if name == "to-i64" and z3.is_bv_sort(self.integer):
             # Beyond its range the result is left open, which covers what egglog gives.
             return z3.fpToSBV(z3.RTZ(self.context), x, self.integer, self.context)

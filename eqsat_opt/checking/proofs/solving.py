@@ -19,7 +19,7 @@ from eqsat_opt.egraph.terms import Term
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.types import Type
 
-# Work is counted and not timed, so that verdicts are the same on any machine. This only ends a solver that hangs.
+# Work is counted and not timed, so verdicts are the same on any machine. This only ends a hang.
 _MOST_MILLISECONDS = 20_000
 
 
