@@ -27,7 +27,7 @@ _SETTINGS = Settings(filler=1, wide_sums=True, iteration_limit=20_000)
 _DYNAMIC_EXTENT = 3
 # Trials are counted, not timed, so that the verdict is the same on any machine. Work is in elements.
 _WORK_PER_FUNCTION, _WORK_PER_OP, _MAX_WORK_PER_TRIAL = 2e7, 5e3, 2e10
-_MAX_TRIALS = 200
+_MAX_ELEMENTS = 2e8
 # No trial starts once the loops have repeated this often, apart from one with each kind of input.
 _ITERATIONS_PER_FUNCTION = 10_000
 
@@ -54,7 +54,7 @@ class _Freedom(IntEnum):
     FAST_MATH = 2
 
 
-def compare(before: Module, after: Module, tolerant: bool = False) -> Report:
+def compare(before: Module, after: Module, tolerant: bool = False, max_trials: int = 200) -> Report:
     """Results must have the same bits, NaN aside, unless an open sum or fast-math lies on the way to them."""
     report, rewritten = Report(), entry.functions(after)
     for name, function in entry.functions(before).items():
@@ -65,7 +65,9 @@ def compare(before: Module, after: Module, tolerant: bool = False) -> Report:
             continue
         try:
             with np.errstate(all="ignore"):
-                difference = _Comparison(before, function, after, rewritten[name], tolerant).difference()
+                difference = _Comparison(before, function, after, rewritten[name], tolerant).difference(
+                    max_trials
+                )
         except Error as error:
             report.skipped.append(f"@{name}: {error.message}")
         except MemoryError:
@@ -86,16 +88,18 @@ class _Comparison:
         self.variables = entry.input_globals(before, old)
         self.types = entry.input_types(before, old)
         values = [*self.types, *(result.type for op in self.ops for result in op.results)]
-        self.work = _WORK_PER_OP * len(self.ops) + sum(math.prod(_shape(type)) for type in values)
+        self.sizes = [math.prod(_shape(as_tensor(type))) for type in values]
+        self.work = _WORK_PER_OP * len(self.ops) + sum(self.sizes)
 
-    def difference(self) -> str | None:
-        old_signature, new_signature = (op.attributes["function_type"] for op in (self.old, self.new))
-        if [*map(tuple, old_signature)] != [*map(tuple, new_signature)]:
+    def difference(self, max_trials: int) -> str | None:
+        # A result may become more static, so its shape is compared when it is known.
+        signatures = (op.attributes["function_type"] for op in (self.old, self.new))
+        if len({(tuple(arguments), len(results)) for arguments, results in signatures}) > 1:
             return "its type changed"
         failures, has_run = [], False
         # Wide sums double the time of a large function, so there they only confirm a difference.
         settings = replace(_SETTINGS, wide_sums=self.work < _WORK_PER_FUNCTION)
-        for draw, inputs in self._trials():
+        for draw, inputs in self._trials(max_trials):
             try:
                 expected = self._run_old(inputs, settings)
             except Error as error:
@@ -117,14 +121,14 @@ class _Comparison:
             raise failures[0]
         return None
 
-    def _trials(self) -> Iterator[tuple[Draw, list[Array]]]:
+    def _trials(self, max_trials: int) -> Iterator[tuple[Draw, list[Array]]]:
         types, work = self.types, self.work
-        if work > _MAX_WORK_PER_TRIAL:
+        if work > _MAX_WORK_PER_TRIAL or max(self.sizes, default=0) > _MAX_ELEMENTS:
             raise Error("it is too large to interpret")
         is_exact = _Freedom.EXACT in self.freedoms
         # In a large program, special values turn every sum into NaN, so they may be left out.
         fewest = 3 if is_exact else 2
-        count = min(max(int(_WORK_PER_FUNCTION / work), fewest), _MAX_TRIALS) if types else 1
+        count = min(max(int(_WORK_PER_FUNCTION / work), fewest), max_trials) if types else 1
         special = Draw.EXTREME if is_exact else Draw.SPECIAL
         draws = [Draw.NORMAL, Draw.TAME, special, Draw.SPECIAL, special]
         generator = np.random.default_rng(0)

@@ -14,6 +14,8 @@ from eqsat_opt.ir.types import DYNAMIC
 
 # How many operands are inputs and how many are outputs. `{ins}` and `{outs}` spell it.
 SEGMENTS = Attribute("operandSegmentSizes", Integers("i32"), old_name="operand_segment_sizes")
+# Those of a named product, if they are not the usual ones.
+OWN_MAPS = Attribute("indexing_maps", Maps(), ())
 _NAMED = "{attr-dict}{ins}{outs}{results}"
 
 
@@ -160,7 +162,7 @@ FORMS = {
         Form(
             "{maps}" + _NAMED,
             3,
-            (Attribute("indexing_maps", Maps(), ()), SEGMENTS),
+            (OWN_MAPS, SEGMENTS),
             has_generic_form=False,
             clauses=(Clause("maps", _read_maps, _write_maps, ("indexing_maps",)),),
         ),

@@ -6,14 +6,14 @@ a sum in the order in which people write them: dimensions, then symbols, then th
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from eqsat_opt.egraph.terms import Classes, ClassId, Node, Term
 from eqsat_opt.ir.affine import OPERATOR_COSTS, AffineExpr, Binary, Constant, Dim, Negation, Symbol
 
-_CONSTRUCTORS = {
+CONSTRUCTORS = {
     "+": "Add",
     "-": "Sub",
     "*": "Mul",
@@ -21,7 +21,7 @@ _CONSTRUCTORS = {
     "ceildiv": "CeilDiv",
     "mod": "Mod",
 }
-_OPERATORS = {constructor: operator for operator, constructor in _CONSTRUCTORS.items()}
+_OPERATORS = {constructor: operator for operator, constructor in CONSTRUCTORS.items()}
 # A rule file may declare further constructors, which MLIR has no way to write.
 _PRINTABLE = {*_OPERATORS, "Num", "Dim", "Counter", "Symbol", "Neg", "Verbatim", "Spelled"}
 
@@ -44,7 +44,7 @@ def to_term(expr: AffineExpr) -> Term:
         case Negation(operand):
             return Term("Neg", (to_term(operand),))
         case Binary(operator, left, right):
-            return Term(_CONSTRUCTORS[operator], (to_term(left), to_term(right)))
+            return Term(CONSTRUCTORS[operator], (to_term(left), to_term(right)))
 
 
 def cheapest_expressions(classes: Classes, roots: Sequence[tuple[ClassId, AffineExpr]]) -> list[AffineExpr]:
@@ -56,14 +56,32 @@ def cheapest_expressions(classes: Classes, roots: Sequence[tuple[ClassId, Affine
     results = []
     for root, original in roots:
         given = _measure(original)
-        # The first of equals wins, and the rules' own spelling comes first: other nodes may be another map's.
-        spellings = [node.args[0] for node in classes.get(root, ()) if node.name == "Spelled"]
-        found = sorted((best[owner] for owner in spellings if owner in best), key=lambda tree: tree.rank)
-        found += [best[root]] if root in best else []
+        found = _candidates(classes, best, root)
         # Another map may also have variables that this one lacks.
         usable = [tree for tree in found if tree.price <= given.price and tree.variables <= given.variables]
-        results.append(min(usable, key=lambda tree: (tree.repeats > 0, tree.price), default=given).expr)
+        results.append(min(usable, key=_preference, default=given).expr)
     return results
+
+
+def best_expressions(classes: Classes, roots: Collection[ClassId]) -> dict[ClassId, AffineExpr]:
+    """The cheapest expression of each class that rules have spelled."""
+    best = _settle(classes, roots)
+    return {
+        root: min(_candidates(classes, best, root), key=_preference).expr
+        for root in roots
+        if root in best and len(classes[root]) > 1
+    }
+
+
+def _candidates(classes: Classes, best: Mapping[ClassId, "_Tree"], root: ClassId) -> list["_Tree"]:
+    """The first of equals wins, and the rules' own spelling comes first: other nodes may be another map's."""
+    spellings = [node.args[0] for node in classes.get(root, ()) if node.name == "Spelled"]
+    found = sorted((best[owner] for owner in spellings if owner in best), key=lambda tree: tree.rank)
+    return found + ([best[root]] if root in best else [])
+
+
+def _preference(tree: "_Tree") -> tuple[bool, int]:
+    return tree.repeats > 0, tree.price
 
 
 class _Variable(NamedTuple):

@@ -46,7 +46,8 @@ class Bodies:
         number, captures = term.args
         return number in range(len(self.bodies)) and len(captures) == len(self[term].captures)
 
-    def term(self, block: Block) -> Term:
+    def term(self, block: Block, extents: tuple[int, ...] = ()) -> Term:
+        """`extents` are those of the loops that the body knows the range of."""
         ops = [inner for op in block.operations for inner in op.walk()]
         defined = [
             *block.arguments,
@@ -58,6 +59,7 @@ class Bodies:
         )
         positions |= {value: -1 - position for position, value in enumerate(captures)}
         key = (
+            extents,
             tuple(value.type for value in (*defined, *captures)),
             # A body is optimized with what it knows of the constants that it captures.
             tuple(map(constant_of, captures)),

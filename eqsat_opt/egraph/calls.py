@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.forms import Attribute
 from eqsat_opt.dialects.hlo import as_stablehlo
-from eqsat_opt.dialects.linalg import ELEMENTWISE, SEGMENTS
+from eqsat_opt.dialects.linalg import ELEMENTWISE, OWN_MAPS, SEGMENTS
 from eqsat_opt.dialects.tensorflow import PERMUTATION
 from eqsat_opt.egraph.bodies import Bodies
 from eqsat_opt.egraph.foreign import ForeignAttributes
@@ -137,6 +137,8 @@ class Calls:
         attributes = dict(zip(names, values, strict=True))
         if SEGMENTS in FORMS[name].attributes:
             attributes[SEGMENTS.name] = (len(operands) - (name not in ELEMENTWISE), 1)
+        if OWN_MAPS in FORMS[name].attributes:
+            attributes[OWN_MAPS.name] = ()
         return Call(name, tuple(operands), attributes, tuple(bodies))
 
     def _declared_name(self, op: Operation) -> str:
@@ -147,7 +149,7 @@ class Calls:
 
     def _arguments(self, op: Operation, sorts: Sequence[str]) -> list[Any] | None:
         values = [op.attributes[attribute.name] for attribute in attributes_of(op.name)]
-        if len(values) != len(sorts):
+        if len(values) != len(sorts) or op.attributes.get(OWN_MAPS.name):
             return None
         arguments = [self._argument(value, sort) for value, sort in zip(values, sorts, strict=True)]
         return None if None in arguments else arguments
@@ -172,7 +174,7 @@ class Calls:
 
 
 def attributes_of(name: str) -> Iterator[Attribute]:
-    return (attribute for attribute in FORMS[name].attributes if attribute is not SEGMENTS)
+    return (item for item in FORMS[name].attributes if item is not SEGMENTS and item is not OWN_MAPS)
 
 
 def _operand_count(op: Operation) -> int | None:

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eqsat_opt.egraph.affine_attributes import replace_affine
+from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.dead_code import is_pure, remove_dead
 from eqsat_opt.egraph.extraction import Choice
 from eqsat_opt.egraph.extractors import Extractor
@@ -13,11 +14,11 @@ from eqsat_opt.egraph.folding import Evaluator, Folder
 from eqsat_opt.egraph.inlining import inline_as_asked
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
-from eqsat_opt.egraph.pooling import pool_constants
 from eqsat_opt.egraph.pricing import CostModel, PricedOptions, forbidden_warnings
 from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
 from eqsat_opt.egraph.raising import Raised, raise_block
 from eqsat_opt.egraph.reading import BlockReading
+from eqsat_opt.egraph.restructuring import REQUESTS, Restructuring
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.selection import only
 from eqsat_opt.egraph.saturated import Saturated
@@ -34,6 +35,7 @@ from eqsat_opt.statistics import Statistics, timed
 
 _POLISHING_SHARE = 0.1
 """Of the time limit."""
+_MOST_ROUNDS = 8
 
 _log = logging.getLogger(__name__)
 
@@ -58,9 +60,7 @@ class Engine:
 
     def optimize(self, modules: Sequence[Module]) -> dict[Module, Error]:
         """Changes the modules in place. Returns the first error of each that is not valid."""
-        lowering = Lowering(self.program.vocabulary)
-        prices = Prices(lowering.calls.cost_factors)
-        _log.debug("loading the e-graph")
+        prices = Prices(Calls(self.program.vocabulary).cost_factors)
         if self.trace:
             self.trace.begin(modules)
         with timed(self.statistics, "lower"):
@@ -69,25 +69,20 @@ class Engine:
                 self.statistics.symbolic_cost_before = symbolic_cost(modules, prices)
             for module in modules:
                 inline_as_asked(module, self.program)
-            checks = TypeChecks(lowering.calls, lowering.facts, modules)
-            lowered = [lowering.add_module(module) for module in modules]
-        snapshot = self._saturate(lowering)
         errors: dict[Module, Error] = {}
-        if snapshot is not None:
-            errors = _pin_unconfirmed(lowering, lowered, snapshot) | checks.errors(snapshot.inferred)
-            options = PricedOptions(snapshot, lowering.calls, self.program.costs, self.cost_model, prices)
-            if self.trace:
-                self.trace.options = options
-            if options.is_custom:
-                self._price_input(lowered, options)
-            deadline = time.monotonic() + max(
-                0.5, _POLISHING_SHARE * self.limits.time_limit, self._time_left()
-            )
-            for item in lowered:
-                if item.module not in errors:
-                    self._rebuild(item, options, deadline)
-        if self.trace:
-            self.trace.end(modules)
+        pending = self._round(modules, prices, errors)
+        # A trace shows the e-graph of the input, which is that of the first round.
+        trace, self.trace = self.trace, None
+        for _ in range(_MOST_ROUNDS - 1):
+            if not pending or self.statistics.stop_reason != StopReason.SATURATED:
+                break
+            self.supervisor.reset()
+            if self.saturated:
+                self.saturated, pending = Saturated(), [module for module in modules if module not in errors]
+            pending = self._round(pending, prices, errors)
+        if trace:
+            self.trace = trace
+            trace.end(modules)
         self.statistics.warnings += forbidden_warnings(modules, prices.forbidden)
         self.statistics.cost_after = sum(module_cost(module, prices) for module in modules)
         if self.statistics.symbolic_cost_before:
@@ -95,6 +90,28 @@ class Engine:
                 self.statistics.cost_after
             )
         return errors
+
+    def _round(self, modules: Sequence[Module], prices: Prices, errors: dict[Module, Error]) -> list[Module]:
+        """Returns the modules in which the rules may now see more, as when a branch has joined its block."""
+        lowering, is_first = Lowering(self.program.vocabulary), not self.statistics.iterations
+        _log.debug("loading the e-graph")
+        with timed(self.statistics, "lower"):
+            checks = TypeChecks(lowering.calls, lowering.facts, modules if is_first else ())
+            lowered = [lowering.add_module(module) for module in modules]
+        snapshot = self._saturate(lowering)
+        if snapshot is None:
+            return []
+        errors |= _pin_unconfirmed(lowering, lowered, snapshot) | checks.errors(snapshot.inferred)
+        options = PricedOptions(snapshot, lowering.calls, self.program.costs, self.cost_model, prices)
+        if self.trace:
+            self.trace.options = options
+        if options.is_custom:
+            self._price_input(lowered, options, is_first)
+        deadline = time.monotonic() + max(0.5, _POLISHING_SHARE * self.limits.time_limit, self._time_left())
+        with timed(self.statistics, "raise"):
+            restructuring = Restructuring(lowering.structure, snapshot)
+        valid = (item for item in lowered if item.module not in errors)
+        return [item.module for item in valid if self._rebuild(item, options, restructuring, deadline)]
 
     def simplify(self, exprs: Sequence[AffineExpr]) -> list[AffineExpr]:
         lowering = Lowering(self.program.vocabulary)
@@ -114,48 +131,64 @@ class Engine:
                 lowering.expressions,
             )
             program = trace.adapt(program) if trace.adapt else program
-            trace.saturation = saturation = saturate(
-                self.supervisor, program, trace.facts, self.limits, folder
-            )
-        statistics.stop_reason, statistics.iterations = str(saturation.stop_reason), saturation.iterations
+            iterations = self.limits.iterations - max(0, len(statistics.iterations) - 1)
+            limits = replace(self.limits, iterations=iterations, time_limit=self._time_left())
+            trace.saturation = saturation = saturate(self.supervisor, program, trace.facts, limits, folder)
+        statistics.stop_reason = str(saturation.stop_reason)
+        # The loading of a later round is no iteration.
+        statistics.iterations += saturation.iterations[bool(statistics.iterations) :]
         statistics.matches |= {
-            name: saturation.matches[name] for name, rule in self.program.rules.items() if not rule.is_core
+            name: statistics.matches.get(name, 0) + saturation.matches[name]
+            for name, rule in self.program.rules.items()
+            if not rule.is_core
         }
         if not saturation.iterations:
             return None
         _log.debug("extracting from %s nodes", f"{saturation.iterations[-1].nodes:,}")
         with timed(statistics, "extract"):
             try:
-                also = [*program.costs.tables, *trace.tables]
+                also = [*program.costs.tables, *trace.tables, *REQUESTS]
                 snapshot = Snapshot(self.supervisor, program.vocabulary, lowering.expressions, also)
             except Overrun as overrun:
                 statistics.stop_reason = str(overrun.reason)
                 return None
         if self.saturated:
             self.saturated.script = saturation.script
-        statistics.warnings += check_unions(snapshot, self.program)
+        statistics.warnings += [
+            text for text in check_unions(snapshot, self.program) if text not in statistics.warnings
+        ]
         return snapshot
 
-    def _price_input(self, lowered: Sequence[LoweredModule], options: PricedOptions) -> None:
+    def _price_input(self, lowered: Sequence[LoweredModule], options: PricedOptions, is_first: bool) -> None:
         """Only the e-graph knows what the rule files take the input's ops to cost."""
         statistics, prices, modules = self.statistics, options.prices, [item.module for item in lowered]
-        statistics.cost_before -= sum(module_cost(module, prices) for module in modules)
+        built_in = sum(module_cost(module, prices) for module in modules)
         for scope in (scope for item in lowered for scope in item.scopes):
             options.note_input(scope)
-        statistics.cost_before += sum(module_cost(module, prices) for module in modules)
+        if is_first:
+            statistics.cost_before += sum(module_cost(module, prices) for module in modules) - built_in
         if prices.stated:
             statistics.symbolic_cost_before = None
 
     def _time_left(self) -> float:
-        return self.limits.time_limit - self.statistics.phases["saturate"]
+        return self.limits.time_limit - self.statistics.phases.get("saturate", 0.0)
 
-    def _rebuild(self, lowered: LoweredModule, options: PricedOptions, deadline: float) -> None:
+    def _rebuild(
+        self, lowered: LoweredModule, options: PricedOptions, restructuring: Restructuring, deadline: float
+    ) -> bool:
+        """Whether another round is worthwhile."""
+        given = [scope.block.operations for scope in lowered.scopes]
         for scope in lowered.scopes:
             self._rebuild_block(scope, options, deadline)
+        is_rewritten = given != [scope.block.operations for scope in lowered.scopes]
         with timed(self.statistics, "raise"):
-            remove_dead(lowered.module.body, lambda op: op not in lowered.unused and is_pure(op))
-            pool_constants(lowered.module)
+            is_restructured = restructuring.apply(lowered.module.body)
+            remove_dead(
+                lowered.module.body,
+                lambda op: op in restructuring.removable or (op not in lowered.unused and is_pure(op)),
+            )
             replace_affine(lowered.module, options.snapshot.simplified)
+        return is_restructured or (is_rewritten and restructuring.looks_again)
 
     def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> None:
         with timed(self.statistics, "extract"):

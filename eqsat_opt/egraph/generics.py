@@ -26,7 +26,7 @@ def term(op: Operation, bodies: Bodies) -> Term | None:
     spans_loops = [
         map.positions is not None and sorted(map.positions) == [*range(len(iterators))] for map in maps
     ]
-    loops = Term("Covered", (_loop_extents(op),)) if any(spans_loops[input_count:]) else Term("Uncovered")
+    loops = Term("Covered", (loop_extents(op),)) if any(spans_loops[input_count:]) else Term("Uncovered")
     used = {value for inner in op.regions[0].walk() for value in inner.operands}
     accesses = []
     for position, (operand, map) in enumerate(zip(op.operands, maps, strict=True)):
@@ -40,11 +40,14 @@ def term(op: Operation, bodies: Bodies) -> Term | None:
             and op.body.arguments[position] not in used
         )
         accesses.append(Term("Overwrite" if overwrites else "Write", (operand, results)))
+    has_indices = any(inner.name == "linalg.index" for inner in op.body.operations)
     reads, writes = tuple(accesses[:input_count]), tuple(accesses[input_count:])
-    return Term(NAME, (reads, writes, iterators, bodies.term(op.body)))
+    return Term(
+        NAME, (reads, writes, iterators, bodies.term(op.body, loop_extents(op) if has_indices else ()))
+    )
 
 
-def _loop_extents(op: Operation) -> tuple[int, ...]:
+def loop_extents(op: Operation) -> tuple[int, ...]:
     extents = [DYNAMIC] * len(op.attributes["iterator_types"])
     for operand, map in zip(op.operands, op.attributes["indexing_maps"], strict=True):
         for expr, extent in zip(map.results, operand.type.shape, strict=False):

@@ -20,6 +20,7 @@ from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.placement import Placement
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
 from eqsat_opt.egraph.stencils import Stencil
+from eqsat_opt.egraph.structure import Structure
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.affine import AffineExpr
@@ -73,6 +74,12 @@ class Lowering:
         self.terms: dict[Operation, Term | None] = {}
         self.stencils: dict[str | None, Stencil] = {}
         self.checked: set[str | None] = set()
+        self.scopes: dict[Block, Scope] = {}
+        self.structure = Structure(
+            self.facts,
+            lambda block, value: self._number(self.scopes[block], value),
+            lambda block: self.scopes[block].numbers,
+        )
 
     def add_expression(self, expr: AffineExpr) -> None:
         if expr not in self.expressions:
@@ -93,6 +100,7 @@ class Lowering:
         for op in dead:
             self._add_for_checking(module, op)
         scopes = list(self._scopes(module, module.body))
+        self.structure.add_module(module)
         for fact in self.calls.literals.new_facts():
             self.facts.add(write_term(fact))
         return LoweredModule(module, scopes, unused)
@@ -141,7 +149,7 @@ class Lowering:
             for op in block.operations:
                 for inner in op.regions:
                     yield from self._scopes(module, inner)
-            scope = Scope(block, region, escaping=escaping)
+            scope = self.scopes[block] = Scope(block, region, escaping=escaping)
             self.calls.bodies.start_block()
             for op in block.operations if block.is_ordered else ():
                 if self._may_have_term(op) and (term := self._term(op)):
@@ -170,7 +178,7 @@ class Lowering:
             return
         function = self.calls.constructor_of(op)
         has_projections = function is not None and function.output == "Results"
-        is_named = is_op_name(term.name) or term.name.startswith(("Broadcast", "Apply", "Yield"))
+        is_named = is_op_name(term.name) or term.name.startswith(("Broadcast", "Apply", "Yield", "Product"))
         name = write_term(as_stablehlo(op.name)) if is_named else None
         for position, result in enumerate(op.results):
             number = self._new_value(scope, result)

@@ -53,7 +53,7 @@ class Options(dict[ClassId, list[Option]]):
             return None
         children = tuple(dict.fromkeys(classes_in(args)))
         match node.name:
-            case "Result" | "Blank":
+            case "Result" | "Blank" | "Refining":
                 return Option(node, children, 0)
             case "BlankLike":
                 return Option(node, children, 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from eqsat_opt.dialects.linalg import ELEMENTWISE
-from eqsat_opt.egraph import generics
+from eqsat_opt.egraph import flags, generics
 from eqsat_opt.egraph.calls import Call
 from eqsat_opt.egraph.extraction import Choice, children_first, ready_positions
 from eqsat_opt.egraph.fusion import place_generics
@@ -52,6 +52,7 @@ class _Raiser:
         self.reading = reading
         self.choice = choice
         self.given = reading.ops
+        self.overexposed: set[ClassId] = set()
         self.options = reading.problem.options
         self.calls = self.options.calls
         self.speller = speller or Speller(reading.scope.block.operations)
@@ -68,6 +69,7 @@ class _Raiser:
     def walk(self) -> None:
         reading = self.reading
         ready = ready_positions(reading.problem, self.choice)
+        self.overexposed = flags.overexposed(reading, self.choice)
         for position, op in enumerate(reading.scope.block.operations):
             self.speller.location = op.location
             self._materialize(reading.needs.get(position, ()))
@@ -85,6 +87,8 @@ class _Raiser:
             elif node.name == "Result":
                 if op := self.ops.get(node.args[0]):
                     self._define(owner, op.results[node.args[1]])
+            elif node.name == "Refining":
+                self._define(owner, self.values[node.args[0]])
             elif node.name in ("Blank", "BlankLike"):
                 like = (self.values[node.args[0]], node.args[1]) if node.name == "BlankLike" else ()
                 self.values[owner] = self.speller.blank(self.options.types[owner], *like)
@@ -147,10 +151,12 @@ class _Raiser:
     def _shared_flags(self, owner: ClassId, call: Call) -> dict[str, Any]:
         """The op stands in for all the input's ops of its class, so it promises only what they all did."""
         attributes = dict(call.attributes)
-        for name, flags in call.attributes.items():
-            if isinstance(flags, frozenset) and flags:
+        for name, promised in call.attributes.items():
+            if name == flags.OVERFLOW and owner in self.overexposed:
+                attributes[name] = frozenset()
+            elif isinstance(promised, frozenset) and promised:
                 ops = [value.definer for value in self.reading.results.get(owner, ()) if value.definer]
-                attributes[name] = flags.intersection(*(op.attributes.get(name, ()) for op in ops))
+                attributes[name] = promised.intersection(*(op.attributes.get(name, ()) for op in ops))
         return attributes
 
     def _captures(self, body: Term) -> dict[Value, Value]:

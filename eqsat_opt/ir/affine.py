@@ -1,7 +1,7 @@
 """Affine expressions, maps and sets over unbounded integers."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -102,7 +102,7 @@ def evaluate(expr: AffineExpr, dims: Sequence[Any], symbols: Sequence[Any] = ())
 def substitute(
     expr: AffineExpr,
     dims: Sequence[AffineExpr] | Mapping[int, AffineExpr],
-    symbols: Sequence[AffineExpr] = (),
+    symbols: Sequence[AffineExpr] | Mapping[int, AffineExpr] = (),
 ) -> AffineExpr:
     """`expr` with dimension `i` replaced by `dims[i]`, and likewise for the symbols if there are any."""
     match expr:
@@ -115,6 +115,17 @@ def substitute(
         case Binary(name, left, right):
             return Binary(name, substitute(left, dims, symbols), substitute(right, dims, symbols))
     return expr
+
+
+def parts_of(expr: AffineExpr) -> Iterator[AffineExpr]:
+    """`expr` and all the expressions in it."""
+    yield expr
+    match expr:
+        case Binary(_, left, right):
+            yield from parts_of(left)
+            yield from parts_of(right)
+        case Negation(operand):
+            yield from parts_of(operand)
 
 
 def has_dims(expr: AffineExpr) -> bool:

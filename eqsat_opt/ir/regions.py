@@ -2,7 +2,26 @@
 
 from collections.abc import Iterator
 
-from eqsat_opt.ir.operations import Block, Region, Value
+from eqsat_opt.ir.operations import Block, Operation, Region, Value
+
+_OPEN = frozenset(
+    """affine.for affine.if scf.for scf.if scf.index_switch scf.parallel scf.while stablehlo.case stablehlo.if
+    stablehlo.while mhlo.case mhlo.if mhlo.while tosa.cond_if""".split()  # noqa: SIM905
+)
+
+
+def is_open(op: Operation) -> bool:
+    """Whether it is a loop or a branch, whose regions may use any value from outside."""
+    if op.name not in _OPEN or not op.is_decoded or not op.regions or not op.regions[0].blocks:
+        return False
+    blocks = [block for region in op.regions for block in region.blocks]
+    # In older versions of TOSA, a branch sees only its arguments.
+    is_isolated = op.name == "tosa.cond_if" and len(op.operands) > 1
+    return (
+        len(blocks) <= len(op.regions)
+        and all(block.operations and block.is_ordered for block in blocks)
+        and not is_isolated
+    )
 
 
 def open_blocks(region: Region) -> Iterator[Block]:
@@ -11,7 +30,7 @@ def open_blocks(region: Region) -> Iterator[Block]:
         if block.is_ordered:
             yield block
         for op in block.operations:
-            if op.name.endswith(("hlo.while", "hlo.if", "hlo.case")) and op.is_decoded:
+            if is_open(op):
                 for inner in op.regions:
                     yield from open_blocks(inner)
 

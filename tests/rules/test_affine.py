@@ -214,12 +214,13 @@ def test_maps_and_sets_are_simplified_wherever_they_stand():
     text, _ = eqsat_opt.optimize(
         f"""
         #shifted = affine_map<(d0) -> ({whole} + 1)>
-        func.func @f(%i: index, %m: memref<8xf32, affine_map<(d0) -> ({whole} + 2)>>, %t: tensor<8xf32>)
+        func.func @f(%i: index, %n: index,
+                     %m: memref<8xf32, affine_map<(d0) -> ({whole} + 2)>>, %t: tensor<8xf32>)
             -> (index, index, index, tensor<8xf32>) {{
           %a = affine.apply #shifted(%i)
           %b = affine.min affine_map<(d0) -> ({whole} + 3, 9)>(%i)
           %c = affine.max affine_map<(d0) -> ({whole} + 4, 9)>(%i)
-          affine.if affine_set<(d0)[s0] : ({whole} >= s0, (d0 mod 8) mod 2 == 0)>(%i)[%i] {{
+          affine.if affine_set<(d0)[s0] : ({whole} >= s0, (d0 mod 8) mod 2 == 0)>(%i)[%n] {{
             "test.use"() {{map = affine_map<(d0) -> ({whole} + 5)>}} : () -> ()
           }}
           %r = linalg.generic {{

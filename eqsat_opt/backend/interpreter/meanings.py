@@ -19,6 +19,7 @@ from eqsat_opt.backend.interpreter import (
     sorting,
     structured,
     tensor,
+    tf,
     tosa,
     tosa_structure,
 )
@@ -34,7 +35,7 @@ LANEWISE: dict[str, Meaning] = {
 }
 
 # These only say where a value lives, so they run even in a form that the reader does not know.
-ANNOTATIONS: dict[str, Meaning] = named("sdy", {"reshard sharding_constraint": lambda _, x: x})
+ANNOTATIONS: dict[str, Meaning] = named("sdy", {"reshard sharding_constraint": lambda _, x: x}) | tf.WRAPPERS
 
 MEANINGS: dict[str, Meaning] = {
     **ANNOTATIONS,
@@ -55,6 +56,7 @@ MEANINGS: dict[str, Meaning] = {
     **sorting.MEANINGS,
     **structured.MEANINGS,
     **tensor.MEANINGS,
+    **tf.MEANINGS,
     **tosa.MEANINGS,
     **tosa_structure.MEANINGS,
 }

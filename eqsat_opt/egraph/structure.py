@@ -1,0 +1,172 @@
+"""Tells the rules about loops and branches, in the words of core/structure.egg."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from eqsat_opt.dialects.hlo import as_stablehlo
+from eqsat_opt.egraph import generics
+from eqsat_opt.egraph.affine_uses import AffineUses
+from eqsat_opt.egraph.dead_code import is_pure
+from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
+from eqsat_opt.egraph.value_types import has_term
+from eqsat_opt.ir.operations import Block, Module, Operation, Value
+from eqsat_opt.ir.regions import is_open
+from eqsat_opt.ir.types import DYNAMIC
+
+COUNTED_LOOPS = ("scf.for", "affine.for")
+EFFECTS = ("none", "memory", "unknown")
+
+_VALUE = f"(Val {NUMBER})"
+_CONDITIONALS = ("scf.if", "stablehlo.if", "tosa.cond_if")
+_MEMORY_DIALECTS = ("affine", "linalg", "memref")
+
+type Numbering = Callable[[Block, Value], int]
+"""The number of a value in the e-graph, as a block sees it."""
+
+
+def effects_of(op: Operation) -> str:
+    """The strongest of `EFFECTS` that the op may have. A loop that may never end has unknown ones."""
+    if is_pure(op):
+        return "none"
+    if not op.is_decoded or "while" in op.name or not (is_open(op) or op.dialect in _MEMORY_DIALECTS):
+        return "unknown"
+    inner = (item for region in op.regions for block in region.blocks for item in block.operations[:-1])
+    own = "none" if is_open(op) and op.name != "scf.parallel" else "memory"
+    return max([own, *map(effects_of, inner)], key=EFFECTS.index)
+
+
+def switch_cases(op: Operation) -> tuple[int, ...]:
+    """The values that choose a region other than the default."""
+    return tuple(op.attributes.get("cases", range(len(op.regions) - 1)))
+
+
+@dataclass
+class Structure:
+    facts: Facts
+    number: Numbering
+    numbered: Callable[[Block], Mapping[Value, int]]
+    """The values that a block has in the e-graph so far."""
+    ops: list[Operation] = field(default_factory=list)
+    """The loops and branches, by number."""
+    homes: dict[Value, Block] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.affine = AffineUses(self.facts, self.home_number)
+
+    def home_number(self, value: Value) -> int:
+        return self.number(self.homes[value], value)
+
+    def numbers(self) -> dict[Value, int]:
+        """Each value's number in the block that defines it, if it has one."""
+        return {
+            value: self.numbered(home)[value]
+            for value, home in self.homes.items()
+            if value in self.numbered(home)
+        }
+
+    def add_module(self, module: Module) -> None:
+        ops = list(module.body.walk())
+        if not any(is_open(op) or op.dialect in ("affine", "linalg") for op in ops):
+            return
+        regions = [module.body, *(region for op in ops for region in op.regions)]
+        blocks = [block for region in regions for block in region.blocks]
+        for block in blocks:
+            self.homes |= dict.fromkeys(_definitions(block), block)
+        for op in ops:
+            # An opaque op's header names the arguments of its region.
+            if op.regions and op.regions[0].blocks:
+                self.homes |= dict.fromkeys(op.binders, op.body)
+        for op in ops:
+            if op.dialect == "affine":
+                self.affine.add(op)
+            if is_open(op):
+                self._add_op(op)
+            elif op.name == generics.NAME and op.is_decoded:
+                self._add_indices(op)
+        self.affine.finish()
+        for block in blocks:
+            for value in self.numbered(block):
+                if value.definer and value.definer.name == "tensor.empty":
+                    self._add("undefined", (block, value))
+        for block in module.body.blocks:
+            self._link(block, [])
+
+    def _add(self, relation: str, *arguments: int | str | tuple[Block, Value]) -> None:
+        """A string stands for itself."""
+        pairs = [item for item in arguments if isinstance(item, tuple)]
+        if all(has_term(value.type) for _, value in pairs):
+            texts = [
+                item if isinstance(item, str) else NUMBER if isinstance(item, int) else _VALUE
+                for item in arguments
+            ]
+            numbers = [
+                item if isinstance(item, int) else self.number(*item)
+                for item in arguments
+                if not isinstance(item, str)
+            ]
+            self.facts.add(f"({relation} {' '.join(texts)})", *numbers)
+
+    def _at_home(self, values: Sequence[Value]) -> list[tuple[Block, Value]]:
+        return [(self.homes[value], value) for value in values]
+
+    def _link(self, block: Block, outer: list[Block]) -> None:
+        """What is known of a value reaches into loops and branches, and into no other region."""
+        for op in block.operations:
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                self._link(inner, [*outer, block] if is_open(op) else [])
+        for value in self.numbered(block) if outer else ():
+            if self.homes.get(value) in outer:
+                self._add("same-value", (block, value), (self.homes[value], value))
+
+    def _add_indices(self, op: Operation) -> None:
+        extents = generics.loop_extents(op)
+        for inner in op.body.operations:
+            dim = inner.attributes["dim"] if inner.name == "linalg.index" and inner.is_decoded else -1
+            if dim in range(len(extents)) and extents[dim] != DYNAMIC:
+                self._add("counts-below", *self._at_home(inner.results), str(extents[dim]))
+
+    def _add_op(self, op: Operation) -> None:
+        number, operands = len(self.ops), self._at_home(op.operands)
+        self.ops.append(op)
+        name = as_stablehlo(op.name)
+        self._add("structure", number, write_term(name), write_term(effects_of(op)))
+        for inner in (
+            inner for region in op.regions for block in region.blocks for inner in block.operations
+        ):
+            if effects_of(inner) == "none":
+                self._add("pure-op", write_term(inner.name))
+        counter = self._at_home(op.body.arguments[:1])
+        if op.name == "scf.for" and not op.attributes["unsignedCmp"]:
+            self._add("counts", number, *counter, *operands[:3])
+        elif op.name == "scf.parallel":
+            rank = len(op.body.arguments)
+            for dim, argument in enumerate(self._at_home(op.body.arguments)):
+                self._add("counts-along", argument, *operands[dim : 3 * rank : rank])
+        elif op.name == "affine.for":
+            self.affine.add_loop(op, number)
+        elif op.name == "affine.if":
+            self.affine.add_condition(op, number)
+        elif name in _CONDITIONALS:
+            self._add("branches-on", number, operands[0])
+        elif name in ("scf.index_switch", "stablehlo.case"):
+            self._add("switches-on", number, operands[0], write_term(switch_cases(op)))
+        elif op.name == "scf.while":
+            self._add("repeats-while", number, (op.body, op.body.operations[-1].operands[0]))
+        self._add_results(op, number)
+
+    def _add_results(self, op: Operation, number: int) -> None:
+        blocks = [block for region in op.regions for block in region.blocks]
+        for position, result in enumerate(self._at_home(op.results)):
+            if op.name in COUNTED_LOOPS:
+                initial = op.operands[position - len(op.results)]
+                values = initial, op.body.arguments[position + 1], op.body.operations[-1].operands[position]
+                self._add("carries", number, position, *((op.body, value) for value in values))
+            elif op.name in ("scf.if", "affine.if"):
+                yielded = ((block, block.operations[-1].operands[position]) for block in blocks)
+                self._add("yields", number, position, result, *yielded)
+
+
+def _definitions(block: Block) -> Iterator[Value]:
+    yield from block.arguments
+    for op in block.operations:
+        yield from op.results
