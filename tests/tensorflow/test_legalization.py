@@ -1,0 +1,249 @@
+"""`--legalize-to=stablehlo`, against the interpreter's meanings of the source ops."""
+
+import re
+
+import numpy as np
+import pytest
+
+import eqsat_opt
+from eqsat_opt.backend import entry, xla
+from eqsat_opt.backend.arrays import type_of
+from eqsat_opt.egraph.rules.files import packaged_folder
+from eqsat_opt.ir.location import Source
+from eqsat_opt.pipeline import Settings, process
+from eqsat_opt.tools import opt
+from tests.meaning import assert_same_meaning, op_counts, read
+from tests.tensorflow.programs import CASES, run
+
+SPLIT = "\n// -----\n"
+
+
+def legalized(texts, rules=None):
+    """For each text, its result or its error."""
+    settings = Settings(rules, split_input_file=True, legalize_to="stablehlo", reports_formulas=False)
+    (text, statistics), errors = process(Source("in.mlir", SPLIT.join(texts)), settings)
+    remaining = iter(errors)
+    return [result or next(remaining) for result in text.split(SPLIT)], statistics
+
+
+def assert_only_stablehlo(text):
+    assert {name.partition(".")[0] for name in op_counts(text)} <= {"builtin", "func", "stablehlo"}
+
+
+def assert_close(case, expected, found):
+    for wanted, got in zip(expected, found, strict=True):
+        assert type_of(got) == type_of(wanted), case
+        tolerance = 2e-3 if wanted.dtype == np.float16 else 2e-5
+        np.testing.assert_allclose(got * 1.0, wanted * 1.0, tolerance, 2e-5, err_msg=str(case))
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Every other static case states its result types. For the rest, the rules must infer them."""
+    expected = [case.expected() for case in CASES]
+    texts = [
+        case.text(f"case{at}", [*map(type_of, results)] if at % 2 and not case.is_dynamic else None)
+        for at, (case, results) in enumerate(zip(CASES, expected, strict=True))
+    ]
+    results, statistics = legalized(texts)
+    assert [str(result) for result in results if isinstance(result, eqsat_opt.Error)] == []
+    return expected, results, statistics
+
+
+def test_each_op_keeps_its_meaning(table):
+    for at, (case, expected, text) in enumerate(zip(CASES, *table[:2], strict=True)):
+        assert_only_stablehlo(text)
+        assert_close(case, expected, run(read(text), f"case{at}", case.inputs()))
+
+
+def test_xla_runs_the_static_results(table):
+    """One program calls them all, since each compilation is slow."""
+    pytest.importorskip("jax")
+    expected, texts, _ = table
+    chosen = [at for at, case in enumerate(CASES) if not case.is_dynamic and "?" not in texts[at]]
+    arguments, calls, returned = [], [], {}
+    for at in chosen:
+        inputs = {f"%x{at}_{i}": type_of(array) for i, array in enumerate(CASES[at].inputs())}
+        results = {f"%r{at}_{i}": type_of(array) for i, array in enumerate(expected[at])}
+        types = [", ".join(map(str, values.values())) for values in (inputs, results)]
+        calls.append(f"{', '.join(results)} = call @case{at}({', '.join(inputs)}) : ({types[0]}) -> ({types[1]})")
+        arguments += [f"{name}: {type}" for name, type in inputs.items()]
+        returned |= results
+    types = ", ".join(map(str, returned.values()))
+    body = "\n".join([*calls, f"return {', '.join(returned)} : {types}"])
+    main = f"func.func @main({', '.join(arguments)}) -> ({types}) {{\n{body}\n}}\n"
+    module = read(main + "".join(texts[at] for at in chosen))
+    found = iter(xla.run(module, entry.main_function(module), [x for at in chosen for x in CASES[at].inputs()]))
+    assert len(chosen) > 300
+    for at in chosen:
+        assert_close(CASES[at], expected[at], [next(found) for _ in expected[at]])
+
+
+EXECUTOR = """
+func.func @main(%x: tensor<?x2x3xf32>) -> (tensor<*xf32> {tf_saved_model.index_path = ["y"]})
+    attributes {tf._input_shapes = [#tf_type.shape<?x2x3>], tf.entry_function = {inputs = "x"}} {
+  %0 = tf_executor.graph {
+    %s, %c0 = tf_executor.island wraps "tf.Shape"(%x) {device = ""} : (tensor<?x2x3xf32>) -> tensor<*xi32>
+    %a, %c1 = tf_executor.island wraps "tf.Const"() <{value = dense<0> : tensor<1xi32>}> : () -> tensor<1xi32>
+    %b, %c2 = tf_executor.island wraps "tf.Const"() {value = dense<1> : tensor<1xi32>} : () -> tensor<1xi32>
+    %n:2 = tf_executor.island wraps "tf.StridedSlice"(%s, %a, %b, %b) {Index = i32, shrink_axis_mask = 1 : i64}
+        : (tensor<*xi32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<*xi32>
+    %c3 = tf_executor.island(%c0, %c1) wraps "tf.NoOp"() : () -> ()
+    %y, %c4 = tf_executor.island(%c3) {
+      %six = "tf.Const"() {value = dense<6> : tensor<i32>} : () -> tensor<i32>
+      %p = "tf.Pack"(%n#0, %six) {N = 2 : i64, T = i32} : (tensor<*xi32>, tensor<i32>) -> tensor<*xi32>
+      %r = "tf.Reshape"(%x, %p) {T = f32, Tshape = i32} : (tensor<?x2x3xf32>, tensor<*xi32>) -> tensor<*xf32>
+      tf_executor.yield %r : tensor<*xf32>
+    }
+    %z, %c5 = tf_executor.island(%c4) wraps "tf.StatefulPartitionedCall"(%y) <{config = "", f = @head}>
+        : (tensor<*xf32>) -> tensor<*xf32>
+    tf_executor.fetch %z, %c5 : tensor<*xf32>, !tf_executor.control
+  }
+  return %0 : tensor<*xf32>
+}
+func.func private @head(%x: tensor<?x?xf32> {tf._user_specified_name = "x"}) -> tensor<?x?xf32> {
+  %0 = "tf.Softmax"(%x) {device = "/device:CPU:0", _tpu_replicate = "a"} : (tensor<?x?xf32>) -> tensor<?x?xf32>
+  return %0 : tensor<?x?xf32>
+}
+"""
+
+SHAPE_ARITHMETIC = """
+func.func @main(%x: tensor<2x3x4xf32>) -> tensor<*xf32> {
+  %zero = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+  %last = arith.constant dense<2> : tensor<1xi32>
+  %rest = "tf.Const"() {value = dense<[0, 1]> : tensor<2xi32>} : () -> tensor<2xi32>
+  %p = "tf.ConcatV2"(%last, %rest, %zero) : (tensor<1xi32>, tensor<2xi32>, tensor<i32>) -> tensor<?xi32>
+  %t = "tf.Transpose"(%x, %p) : (tensor<2x3x4xf32>, tensor<?xi32>) -> tensor<*xf32>
+  %n = "tf.Size"(%t) : (tensor<*xf32>) -> tensor<i32>
+  %s = "tf.Pack"(%n) : (tensor<i32>) -> tensor<1xi32>
+  %r = "tf.Reshape"(%t, %s) : (tensor<*xf32>, tensor<1xi32>) -> tensor<*xf32>
+  return %r : tensor<*xf32>
+}
+"""
+
+DYNAMIC_CONCATENATION = """
+func.func @main(%x: tensor<?x4xf32>) -> tensor<*xf32> {
+  %zero = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+  %one = "tf.Const"() {value = dense<1> : tensor<1xi32>} : () -> tensor<1xi32>
+  %s = "tf.Shape"(%x) : (tensor<?x4xf32>) -> tensor<2xi32>
+  %t = "tf.ConcatV2"(%s, %one, %zero) : (tensor<2xi32>, tensor<1xi32>, tensor<i32>) -> tensor<3xi32>
+  %r = "tf.Reshape"(%x, %t) : (tensor<?x4xf32>, tensor<3xi32>) -> tensor<*xf32>
+  return %r : tensor<*xf32>
+}
+"""
+
+CALLED = """
+func.func @main(%x: tensor<2xf32>, %n: tensor<?xf32>) -> (tensor<?xf32>, tensor<3xf32>) {
+  %0 = call @f(%x) : (tensor<2xf32>) -> tensor<?xf32>
+  %1 = "tf.Cast"(%n) : (tensor<?xf32>) -> tensor<3xf32>
+  return %0, %1 : tensor<?xf32>, tensor<3xf32>
+}
+func.func @f(%x: tensor<2xf32>) -> tensor<?xf32> {
+  %0 = "tf.Neg"(%x) : (tensor<2xf32>) -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
+"""
+
+BATCH_NORMS = """
+func.func @main(%x: tensor<2x3x3x3xf16>, %a: tensor<3xf32>, %b: tensor<3xf32>) -> tensor<2x3x3x3xf16> {
+  %v = "tf.Square"(%a) : (tensor<3xf32>) -> tensor<3xf32>
+  %0:6 = "tf.FusedBatchNormV3"(%x, %a, %b, %a, %v) {U = f32, epsilon = 0.25 : f32, is_training = false} : (X, P, P, P, P) -> (X, P, P, P, P, tensor<*xf32>)
+  %1:5 = "tf.FusedBatchNormV2"(%0#0, %a, %b, %b, %v) {data_format = "NCHW", epsilon = 0.5 : f32, is_training = false} : (X, P, P, P, P) -> (X, P, P, P, P)
+  %2:5 = "tf.FusedBatchNorm"(%1#0, %b, %a, %b, %v) {epsilon = 1.0 : f32, is_training = false} : (X, P, P, P, P) -> (X, P, P, P, P)
+  return %2#0 : tensor<2x3x3x3xf16>
+}
+""".replace("X", "tensor<2x3x3x3xf16>").replace(" P", " tensor<3xf32>")
+
+MHLO = """
+func.func @main(%x: tensor<2x3xf32>, %y: tensor<3xf32>) -> tensor<3xf32> {
+  %zero = chlo.constant dense<0.0> : tensor<f32>
+  %0 = chlo.broadcast_add %x, %y : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2x3xf32>
+  %1 = "mhlo.transpose"(%0) <{permutation = dense<[1, 0]> : tensor<2xi64>}> : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  %2 = mhlo.reduce(%1 init: %zero) applies mhlo.add across dimensions = [1] : (tensor<3x2xf32>, tensor<f32>) -> tensor<3xf32>
+  %3 = mhlo.compare GT, %2, %y : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xi1>
+  %4 = mhlo.select %3, %2, %y {mhlo.sharding = "{replicated}"} : tensor<3xi1>, tensor<3xf32>
+  %5:2 = mhlo.while(%i = %zero, %a = %4) : tensor<f32>, tensor<3xf32>
+  cond {
+    %two = mhlo.constant dense<2.0> : tensor<f32>
+    %go = "mhlo.compare"(%i, %two) {comparison_direction = #mhlo<comparison_direction LT>} : (tensor<f32>, tensor<f32>) -> tensor<i1>
+    mhlo.return %go : tensor<i1>
+  } do {
+    %one = mhlo.constant dense<1.0> : tensor<f32>
+    %j = mhlo.add %i, %one : tensor<f32>
+    %b = chlo.broadcast_multiply %a, %j : (tensor<3xf32>, tensor<f32>) -> tensor<3xf32>
+    %c = "tf.Maximum"(%b, %zero) : (tensor<3xf32>, tensor<f32>) -> tensor<3xf32>
+    mhlo.return %j, %c : tensor<f32>, tensor<3xf32>
+  }
+  return %5#1 : tensor<3xf32>
+}
+"""
+
+GRAPHS = [EXECUTOR, SHAPE_ARITHMETIC, DYNAMIC_CONCATENATION, CALLED, BATCH_NORMS, MHLO]
+
+
+@pytest.fixture(scope="module")
+def graphs():
+    results, statistics = legalized(GRAPHS)
+    return dict(zip(GRAPHS, results, strict=True)), statistics
+
+
+@pytest.mark.parametrize("text", GRAPHS, ids=range(len(GRAPHS)))
+def test_whole_graphs_keep_their_meaning(graphs, text):
+    assert_only_stablehlo(graphs[0][text])
+    assert_same_meaning(text, graphs[0][text], tolerance=1e-2 if "f16" in text else 1e-5)
+
+
+def test_results_become_as_static_as_they_can_unless_the_function_is_called(graphs):
+    results, _ = graphs
+    assert '-> (tensor<?x6xf32> {tf_saved_model.index_path = ["y"]})' in results[EXECUTOR]
+    assert "#tf_type" not in results[EXECUTOR]
+    assert "-> tensor<24xf32> {" in results[SHAPE_ARITHMETIC]
+    assert "-> tensor<?x4x1xf32> {" in results[DYNAMIC_CONCATENATION]
+    assert "@f(%x: tensor<2xf32>) -> tensor<?xf32> {" in results[CALLED]
+
+
+def test_every_rule_is_exercised(table, graphs):
+    texts = [path.read_text() for path in (packaged_folder() / "legalize").glob("*.egg")]
+    names = {name for text in texts for name in re.findall(r':name "(.*?)"', text)}
+    assert sorted(name for name in names if not (table[2].matches[name] or graphs[1].matches[name])) == []
+
+
+def _one_op(line, arguments="%x: tensor<2x3xf32>", result="tensor<2x3xf32>"):
+    return f"func.func @main({arguments}) -> {result} {{\n  %r = {line} -> {result}\n  return %r : {result}\n}}"
+
+
+_QUANTIZED = "tensor<2x!quant.uniform<i8:f32, 0.1>>"
+LEFT = {
+    _one_op('"tf.Unheard"(%x) : (tensor<2x3xf32>)'): "'tf.Unheard' to StableHLO: no rule covers it",
+    _one_op('"tf.Cast"(%x) {Truncate = true} : (tensor<2x3xf32>)'): "no rule covers it with 'Truncate'",
+    _one_op('"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<3x2xf32>"): "it gives tensor<2x3xf32>, but declares tensor<3x2xf32>",
+    _one_op('"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<?xf32>"): "it gives tensor<2x3xf32>, but declares tensor<?xf32>",
+    _one_op('"tf.Tanh"(%x) : (tensor<*xf32>)', "%x: tensor<*xf32>", "tensor<*xf32>"): "no type for its operand of type tensor<*xf32>",
+    _one_op(f'"tfl.dequantize"(%x) : ({_QUANTIZED})', f"%x: {_QUANTIZED}", "tensor<2xf32>"): "quantized types",
+    _one_op('"tf.Erf"(%x) : (tensor<f64>)', "%x: tensor<f64>", "tensor<f64>"): "'tf.Erf' to StableHLO: no rule covers it on (tensor<f64>)",
+    _one_op('"tf.Sum"(%x, %a) : (tensor<2x2xf32>, tensor<i32>)', "%x: tensor<2x2xf32>, %a: tensor<i32>", "tensor<2xf32>"): "must be constants",
+    _one_op('"tf.AddV2"(%x, %y) : (tensor<2x3xf32>, tensor<2xf32>)', "%x: tensor<2x3xf32>, %y: tensor<2xf32>"): "no rule covers it on",
+    _one_op('"tfl.add"(%x, %x) {fused_activation_function = "SWISH"} : (tensor<2x3xf32>, tensor<2x3xf32>)'): "'tfl.add'",
+    _one_op('"mhlo.add_dependency"(%x) : (tensor<2x3xf32>)'): "'mhlo.add_dependency'",
+}
+
+
+def test_an_op_that_is_left_is_a_located_error():
+    results, _ = legalized(LEFT)
+    for at, (error, message) in enumerate(zip(results, LEFT.values(), strict=True)):
+        assert str(error).startswith(f"in.mlir:{5 * at + 2}:8: error: cannot legalize '")
+        assert message in str(error)
+
+
+def test_a_users_rule_can_legalize_another_op(rule_file):
+    rules = rule_file("(constructor tf.Cube (Value) Value) (rewrite (tf.Cube x) (tf.Mul x (tf.Square x)))")
+    text, _ = eqsat_opt.optimize(_one_op('"tf.Cube"(%x) : (tensor<2x3xf32>)'), rules, legalize_to="stablehlo")
+    assert run(read(text), "main", [np.full((2, 3), 3, np.float32)])[0].tolist() == [[27] * 3] * 2
+
+
+def test_the_command_validates_and_is_not_held_back_by_the_limit_on_iterations(tmp_path, capsys):
+    (tmp_path / "in.mlir").write_text(SHAPE_ARITHMETIC)
+    assert opt.main([str(tmp_path / "in.mlir"), "--legalize-to=stablehlo", "--validate", "--iterations=0"]) == 0
+    printed = capsys.readouterr()
+    assert_only_stablehlo(printed.out)
+    assert "could not validate" not in printed.err
