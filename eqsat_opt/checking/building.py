@@ -239,7 +239,10 @@ class Builder(Bindings):
     def fill(self, atom: Atom, want: Type, content: Ints | None = None) -> None:
         draft = Draft(self, atom, want, content)
         try:
-            self.proposers.get(atom.head, self.proposers[""])(draft)
+            (
+                self.proposers.get(atom.head)
+                or self.proposers["shorthand" * (atom.head in self.book.shared_nodes)]
+            )(draft)
         except (IndexError, ZeroDivisionError, ValueError):
             # The rule has fixed attributes that do not fit what was chosen.
             raise Mismatch from None

@@ -28,14 +28,14 @@ COMPLEX = "complex<f32>"
 # b is i1, i any other signless integer, u an unsigned one, x index, f a float and c a complex number.
 # The first line whose pattern fits an op's whole name gives the kinds of its operands.
 _KINDS = {
-    r"\w+hlo\.(add|multiply|maximum|minimum|compare|select|clamp|convert)": "biufc",
-    r"\w+hlo\.(subtract|negate|divide|power)": "iufc",
-    r"\w+hlo\.(remainder|bitcast_convert)": "iuf",
-    r"\w+hlo\.(abs|sign)": "ifc",
-    r"\w+hlo\.(and|or|xor|not)": "biu",
-    r"\w+hlo\.(shift_\w+|popcnt|count_leading_zeros)": "iu",
-    r"\w+hlo\.(ceil|floor|round_\w+|is_finite|reduce_precision|fma|complex)": "f",
-    r"\w+hlo\.\w+|chlo\.(conj|square)": "fc",
+    r"stablehlo\.(add|multiply|maximum|minimum|compare|select|clamp|convert)": "biufc",
+    r"stablehlo\.(subtract|negate|divide|power)": "iufc",
+    r"stablehlo\.(remainder|bitcast_convert)": "iuf",
+    r"stablehlo\.(abs|sign)": "ifc",
+    r"stablehlo\.(and|or|xor|not)": "biu",
+    r"stablehlo\.(shift_\w+|popcnt|count_leading_zeros)": "iu",
+    r"stablehlo\.(ceil|floor|round_\w+|is_finite|reduce_precision|fma|complex)": "f",
+    r"stablehlo\.\w+|chlo\.(conj|square)": "fc",
     r"arith\.select": "bixf",
     r"arith\.bitcast": "if",
     r"arith\.(\w+f|fpto\w+)": "f",
@@ -45,12 +45,16 @@ _KINDS = {
     r"tosa\.(bitwise_\w+|clz|\w+_shift|\w*div)": "i",
     r"tosa\.(select|cast|identity)": "bif",
     r"tosa\.(abs|add|sub|mul|negate|m..imum|equal|greater\w*|clamp)|linalg\.(add|sub|mul|div|max|min)": "if",
+    r"(?i)tfl?\.(logical_?\w+)": "b",
+    r"(?i)tfl?\.(bitwise_?\w+|invert)": "i",
+    r"(?i)tfl?\.(cast|select_?v2|identity|(not_?)?equal)": "bif",
+    r"(?i)tfl?\.(abs|add(v2)?|sub|mul|neg|sign|square|m..imum|(less|greater)\w*|\w+_?like|relu6?)": "if",
     r".*": "f",
 }
 # What a cast gives, and how the width of its result compares with that of its operand.
 _CASTS = {
-    r"\w+hlo\.convert": ("biufc", "<=>"),
-    r"\w+hlo\.bitcast_convert": ("iuf", "="),
+    r"stablehlo\.convert": ("biufc", "<=>"),
+    r"stablehlo\.bitcast_convert": ("iuf", "="),
     r"arith\.bitcast": ("if", "="),
     r"arith\.ext.i": ("i", ">"),
     r"arith\.trunci": ("bi", "<"),
@@ -59,7 +63,7 @@ _CASTS = {
     r"arith\.fpto.i": ("i", "<=>"),
     r"arith\..itofp": ("f", "<=>"),
     r"arith\.index_cast\w*": ("bix", "<=>"),
-    r"tosa\.cast": ("bif", "<=>"),
+    r"tosa\.cast|tf\.Cast|tfl\.cast": ("bif", "<=>"),
 }
 ORDERS = {"FLOAT": "fc", "TOTALORDER": "f", "SIGNED": "i", "UNSIGNED": "bu"}
 
@@ -75,6 +79,7 @@ def is_inexact(element: str) -> bool:
 
 @cache
 def _entry(name: str) -> tuple[str, tuple[str, str] | None]:
+    name = name.replace("chlo.broadcast_", "stablehlo.")
     kinds = next(kinds for pattern, kinds in _KINDS.items() if re.fullmatch(pattern, name))
     return kinds, next((cast for pattern, cast in _CASTS.items() if re.fullmatch(pattern, name)), None)
 
@@ -97,7 +102,7 @@ def casts(name: str, source: str, target: str) -> bool:
 
 
 def main_operand(name: str) -> int:
-    return int(name.lower().partition(".")[2].startswith("select"))
+    return int("select" in name.lower())
 
 
 def is_valid(name: str, operands: Sequence[Type], attributes: Mapping[str, Any]) -> bool:

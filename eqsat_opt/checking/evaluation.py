@@ -59,6 +59,13 @@ class Evaluator:
         self.call = cache(stock.call)
 
     def type_of(self, term: Term) -> Type:
+        op = term.args[0] if term.name == "Result" else term
+        if (
+            term not in self.types
+            and self.stock.takes_given_type(op.name)
+            and (type := self.stock.type_of(term))
+        ):
+            self.types[term] = type
         if term not in self.types:
             raise NoMeaning("it makes an op whose operands do not fit it, which the optimizer leaves out")
         return self.types[term]

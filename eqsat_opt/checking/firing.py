@@ -93,9 +93,12 @@ class Firing:
         # An op of the input has a number too. These are negative, which keeps them apart from the inputs'.
         facts.add_action("(union _0 (Val (- -1 own'')))", ("Value",), (node,), facts.add_term("Value", node))
         op = node.args[0] if node.name == "Result" else node
-        name = "stablehlo.broadcast_in_dim" if op.name == "Broadcast" else op.name
-        if is_op_name(name) and op.name not in ELEMENTWISE:
+        call = self.stock.call(op)
+        if self.stock.takes_given_type(op.name):
+            table, args = ("type-of", (node,)) if op is node else ("result-type", node.args)
+            facts.add(table, args, type_term(self.stock.types[node]))
+        name = call.name if call else op.name
+        if is_op_name(name) and op.name not in (*ELEMENTWISE, "Constant", "Transpose"):
             facts.add("input-result", (name, node))
-            call = self.stock.call(op)
             for operand in call.operands if call else ():
                 facts.add("input-operand", (name, operand))

@@ -26,7 +26,9 @@ class Generator:
         self.stock = stock
         self.clause = clause
         self.dice = Dice(clause.name.rpartition("/")[2])
-        self.dice.learn(clause.words)
+        # A user's helpers may hold the numbers that matter.
+        helpers = [item for item in stock.book.suppliers([clause]) if not stock.book.is_packaged(item)]
+        self.dice.learn(clause.words.union(*(item.words for item in helpers)))
         self.seen: set[Program] = set()
         self.unfoldings: dict[Query, float] = {}
         """With weights, which fall while they give no program."""

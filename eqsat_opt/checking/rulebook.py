@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from eqsat_opt.egraph.claims import Union, unions_of
+from eqsat_opt.egraph.claims import UNITING, Union, unions_of
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.relevance import names_in
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, split_options, walk, write
@@ -57,6 +57,9 @@ class Rulebook:
             "Fused",
             "Val",
         }
+        expansions = (function.expansion for function in self.functions.values())
+        self.shared_nodes = {expansion.head for expansion in expansions if isinstance(expansion, Group)}
+        """The nodes that shorthands stand for."""
         self.writers: dict[str, list[Clause]] = defaultdict(list)
         self.readers: dict[str, list[Clause]] = defaultdict(list)
         for clause in self.clauses:
@@ -75,7 +78,7 @@ class Rulebook:
             for action in actions
             if isinstance(action, Group) and action
         }
-        writes = frozenset(head for head in heads - {"proposed-equal"} if self.is_table(head))
+        writes = frozenset(head for head in heads.difference(UNITING) if self.is_table(head))
         made = (item for item in self.used_by(actions) if self.kind(item) == "constructor")
         return Clause(
             name,

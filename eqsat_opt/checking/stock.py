@@ -4,6 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from eqsat_opt.backend.arrays import Array, array_of, dtype_of, has_dtype, type_of
+from eqsat_opt.backend.interpreter.machine import Machine
+from eqsat_opt.backend.interpreter.meanings import MEANINGS
+from eqsat_opt.backend.interpreter.site import Site
 from eqsat_opt.checking.derivation import Derivation, Fact
 from eqsat_opt.checking.rulebook import Rulebook
 from eqsat_opt.dialects import FORMS
@@ -12,11 +18,12 @@ from eqsat_opt.egraph.bodies import body_facts
 from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.terms import Node, Term
 from eqsat_opt.egraph.value_types import type_from, type_term
-from eqsat_opt.ir.location import Location, Source
-from eqsat_opt.ir.operations import Block, Operation, Region, Style, Value
+from eqsat_opt.ir.location import Error, Location, Source
+from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style, Value
 from eqsat_opt.ir.types import Type
 
 ELEMENTWISE = ("Unary", "Binary", "Ternary")
+_GIVEN_TYPES = ("takes-given-type", "take-given-types")
 NOWHERE = Location(Source("<check>", ""), 0)
 
 
@@ -69,7 +76,9 @@ class Stock:
     def type_of(self, term: Term) -> Type | None:
         """None if the shape rules give none."""
         if term not in self.types:
-            if (type := self._uniform_type(term) or self._inferred_type(term)) is None:
+            if (
+                type := self._uniform_type(term) or self._inferred_type(term) or self._observed_type(term)
+            ) is None:
                 return None
             self.types[term] = type
         return self.types[term]
@@ -79,6 +88,36 @@ class Stock:
         facts: list[Fact] = []
         type = self.derivation.types(Term(op.name, self._outline(op.args, [], facts)), facts).get(position)
         return type and type_from(type)
+
+    def takes_given_type(self, head: str) -> bool:
+        """Whether the op has no shape rule, and gets its type from the input."""
+        return any(head in clause.reads for name in _GIVEN_TYPES for clause in self.book.writers[name])
+
+    def _observed_type(self, term: Term) -> Type | None:
+        op, position = term.args if term.name == "Result" else (term, 0)
+        call = self.call(op) if self.takes_given_type(op.name) else None
+        types = [self.type_of(operand) for operand in call.operands] if call else []
+        if call is None or not all(type and has_dtype(type) for type in types):
+            return None
+        arrays = [self._stand_in(operand) for operand in call.operands]
+        unranked = Type(f"tensor<*x{call.attributes.get('element', types[0] and types[0].element)}>")
+        site = operation(call.name, [Value(type) for type in types if type], [unranked], call.attributes)
+        try:
+            found = MEANINGS[call.name](Site(site, Machine(Module(NOWHERE.source, Region([]))), {}), *arrays)
+            result = np.asarray((found if isinstance(found, list) else [found])[position])
+        except (Error, ArithmeticError, LookupError, TypeError, ValueError):
+            return None
+        # An index is held as an i64.
+        like = next((type for type in types if type and dtype_of(type) == result.dtype), type_of(result))
+        return Type.tensor(result.shape, like.element)
+
+    def _stand_in(self, term: Term) -> Array:
+        """Its own elements, if they are known."""
+        type = self.types[term]
+        if term.name == "Constant" and self.calls.literals.is_valid(term.args[1]):
+            return array_of(self.calls.literals.literal(term.args[1]))
+        content = self.inputs[term.args[0]].content if term.name == "Val" else None
+        return np.resize(np.array(content or (1,), dtype_of(type)), type.shape)
 
     def _uniform_type(self, term: Term) -> Type | None:
         """A short cut: an elementwise op on operands of one shape is typed as it is on scalars."""

@@ -14,6 +14,8 @@ from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.egraph.terms import CLASS_SORTS, ClassId, Node, Term
 
+UNITING = ("union", "proposed-equal", "refine")
+
 _SORTS = sorted(CLASS_SORTS)
 # Unions can be what ends a cycle of analyses, so here their rounds are counted.
 _ANALYSIS = "(repeat 40 (run analysis))"
@@ -47,9 +49,7 @@ class Record(NamedTuple):
 
 
 def unions_of(query: Group, actions: Group, vocabulary: Vocabulary) -> list[Union]:
-    unions = [
-        item for item in actions if isinstance(item, Group) and item.head in ("union", "proposed-equal")
-    ]
+    unions = [item for item in actions if isinstance(item, Group) and item.head in UNITING]
     matched = {item for item in walk(query) if isinstance(item, str)} if unions else set()
     found = []
     for sort in _SORTS if unions else ():
@@ -57,9 +57,10 @@ def unions_of(query: Group, actions: Group, vocabulary: Vocabulary) -> list[Unio
         for action in unions:
             if any(has_sort(side, sort, variables, vocabulary) for side in action[1:3]):
                 left, right = sorted(action[1:3], key=lambda side: write(side) not in matched)
-                found.append(
-                    Union(action, sort, left, right, (write(left) in matched) > (write(right) in matched))
-                )
+                is_directed = (write(left) in matched) > (write(right) in matched)
+                if action.head == "refine" or write(action[1]).startswith("root''"):
+                    left, right, is_directed = action[1], action[2], True
+                found.append(Union(action, sort, left, right, is_directed))
     return found
 
 

@@ -4,7 +4,7 @@ A proposal need not be right: the shape rules and the guards reject what does no
 """
 
 from eqsat_opt.checking.building import Proposer
-from eqsat_opt.checking.proposals import contractions, expressions, layout, linalg, scalars
+from eqsat_opt.checking.proposals import applied, contractions, expressions, layout, linalg, scalars
 
 PROPOSERS: dict[str, Proposer] = {
     **contractions.PROPOSERS,
@@ -12,5 +12,6 @@ PROPOSERS: dict[str, Proposer] = {
     **layout.PROPOSERS,
     **linalg.PROPOSERS,
     **scalars.PROPOSERS,
+    "shorthand": applied.propose,
 }
-"""The one under "" serves every other constructor."""
+""""shorthand" serves every other node that stands for many ops, and "" all the rest."""

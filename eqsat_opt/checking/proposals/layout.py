@@ -67,7 +67,7 @@ def _broadcast(op: Draft, dims_at: int = 1, shape_at: int = 2) -> Ints:
     return result
 
 
-def _refactored(dice: Dice, shape: Ints) -> Ints:
+def refactored(dice: Dice, shape: Ints) -> Ints:
     """A shape with as many elements, mostly by splitting and merging neighbours."""
     if dice.chance(0.1):
         return dice.choice((shape, dice.shuffled(shape)))
@@ -86,8 +86,8 @@ def _factors(number: int) -> list[int]:
 
 def _reshape(op: Draft, at: int = 1) -> Ints:
     shape = op.known(at) or op.want.shape
-    x = op.operand(0, _refactored(op.dice, shape)).shape
-    others = partial(_refactored, op.dice, x)
+    x = op.operand(0, refactored(op.dice, shape)).shape
+    others = partial(refactored, op.dice, x)
     result: Ints = op.attribute(
         at, _first_then(shape, others) if math.prod(x) == math.prod(shape) else others
     )

@@ -17,7 +17,7 @@ from eqsat_opt.checking.primitives import Mismatch
 from eqsat_opt.checking.rulebook import Rulebook
 from eqsat_opt.checking.stock import ELEMENTWISE
 from eqsat_opt.dialects import FORMS
-from eqsat_opt.dialects.attribute_kinds import Flags, NumberedKeyword
+from eqsat_opt.dialects.attribute_kinds import Boolean, Flags, NumberedKeyword
 from eqsat_opt.dialects.forms import REQUIRED, Attribute
 from eqsat_opt.egraph.calls import attributes_of, expand
 from eqsat_opt.egraph.rules.sexpr import Group
@@ -28,6 +28,8 @@ from eqsat_opt.ir.types import Type
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "comparison_direction": ("EQ", "NE", "LT", "LE", "GT", "GE"),
     "nan_mode": ("PROPAGATE", "PROPAGATE", "IGNORE"),
+    "fused_activation_function": ("NONE", "NONE", "RELU", "RELU6"),
+    "padding": ("SAME", "VALID"),
     "round": ("false", "true"),
     "exponent_bits": (2, 5, 8, 11),
     "mantissa_bits": (1, 2, 7, 10, 23),
@@ -51,7 +53,10 @@ def _attribute(dice: Dice, attribute: Attribute, operand: str, want: Type) -> An
     if isinstance(attribute.kind, Flags):
         named = [word for word in dice.words if word in attribute.kind.names]
         flags = [flag for flag in attribute.kind.names if dice.chance(0.8 if flag in named else 0.3)]
-        return frozenset(flags if dice.chance(0.7 if named else 0.3) else ())
+        has_any = dice.chance(0.7 if named else 0.3)
+        return frozenset(dice.choice((flags, flags, attribute.kind.names)) if has_any else ())
+    if isinstance(attribute.kind, Boolean):
+        return dice.chance(0.3)
     match attribute.name:
         case "compare_type":
             order = _ORDERS.get(elements.kind(operand)) or dice.choice(("FLOAT", "FLOAT", "TOTALORDER"))
@@ -80,7 +85,7 @@ def _operators(book: Rulebook, head: str, element: str, dialect: str | tuple[str
 def operator_name(op: Draft) -> str:
     """The op of a node that stands for many."""
     if operator := op.known(0):
-        return str(operator.args[0])
+        return str(operator if isinstance(operator, str) else operator.args[0])
 
     def propose() -> str:
         # StableHLO is what most rules meet.
@@ -89,27 +94,42 @@ def operator_name(op: Draft) -> str:
 
     for atom in op.builder.query.definitions(op.atom.args[0])[:1]:
         return str(op.builder.need(atom.args[0], propose))
-    return propose()
+    return (
+        propose()
+        if op.builder.book.functions[op.atom.head].inputs[0] != "String"
+        else str(op.attribute(0, propose))
+    )
+
+
+def expansion_of(op: Draft, declared: str, operand: str, result: Type) -> Term:
+    """The node of an op with random attributes, and no operands."""
+    function, name = op.builder.book.functions.get(declared), declared.partition("/")[0]
+    if function is None or function.expansion is None or name not in FORMS:
+        raise Mismatch
+    attributes = attributes_of(name)
+
+    def argument(sort: str) -> Any:
+        if sort in ("Value", "Values"):
+            return None
+        value = _attribute(op.dice, next(attributes), operand, result)
+        return (
+            {"i64": 1, "Ints": (1, 1, 1, 1)}.get(sort) or op.builder.any_of(sort) if value is None else value
+        )
+
+    term: Term = expand(function.expansion, declared, [argument(sort) for sort in function.inputs])
+    return term
 
 
 def _elementwise(op: Draft) -> None:
     builder, dice, want = op.builder, op.dice, op.want
     declared = operator_name(op)
-    function, name = builder.book.functions.get(declared), declared.partition("/")[0]
-    if function is None or not isinstance(function.expansion, Group) or name not in FORMS:
-        raise Mismatch
-    template, count = function.expansion[1], len(op.atom.args) - 1
-    element = _operand_element(op, name, str(template[3]).strip('"'))
+    name, count = declared.partition("/")[0], len(op.atom.args) - 1
+    element = _operand_element(op, name, expansion_of(op, declared, want.element, want).args[0].args[2])
 
     def operator() -> Any:
-        result = want if not elements.is_cast(name) or elements.casts(name, element, want.element) else None
-        result = result or want.with_element(dice.choice(dice.elements))
-        values = [_attribute(dice, attribute, element, result) for attribute in attributes_of(name)]
-        values = [
-            builder.any_of(sort) if value is None else value
-            for value, sort in zip(values, function.inputs[count:], strict=True)
-        ]
-        return expand(template, declared, [None] * count + values)
+        is_reachable = not elements.is_cast(name) or elements.casts(name, element, want.element)
+        result = want if is_reachable else want.with_element(dice.choice(dice.elements))
+        return expansion_of(op, declared, element, result).args[0]
 
     agreement = op.attribute(0, operator).args[1]
     main = want.with_element(element)
@@ -173,8 +193,9 @@ def _operand_type(dice: Dice, name: str, agreement: str, at: int, main: Type) ->
         return type.with_element("i32")
     if (agreement, at) in (("select", 0), ("clamp", 0), ("clamp", 2)) and dice.chance(0.25):
         return replace(type, shape=(), container="" if name.startswith("arith") else type.container)
-    if agreement.startswith("stretched") and dice.chance(0.3):
-        return replace(type, shape=tuple(dice.choice((1, extent)) for extent in type.shape))
+    if agreement.startswith(("stretched", "trailing", "placed")) and dice.chance(0.3):
+        kept = type.shape[0 if agreement.startswith("stretched") else dice.randint(0, type.rank) :]
+        return replace(type, shape=tuple(dice.choice((1, extent, extent)) for extent in kept))
     return type
 
 
