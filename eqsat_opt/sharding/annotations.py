@@ -1,7 +1,7 @@
 """What the input says about shardings, in whichever dialect."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -34,6 +34,14 @@ class Annotations:
         yield from ((op.operands[0], pin.annotation) for op, pin in self.pins.items())
         yield from self.values.items()
         yield from ((op.operands[index], annotation) for (op, index), annotation in self.uses.items())
+
+    def mapped(self, change: Callable[[Annotation], Annotation]) -> "Annotations":
+        return Annotations(
+            {op: pin._replace(annotation=change(pin.annotation)) for op, pin in self.pins.items()},
+            {value: change(item) for value, item in self.values.items()},
+            {use: change(item) for use, item in self.uses.items()},
+            self.groups,
+        )
 
     def update(self, other: "Annotations") -> None:
         self.pins |= other.pins

@@ -4,12 +4,15 @@ A value's shardings grow exponentially with the axes, so on a large mesh the ann
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from eqsat_opt.ir.operations import Operation
 from eqsat_opt.sharding.annotations import dividing
 from eqsat_opt.sharding.plan import Plan, planned_ops
+from eqsat_opt.sharding.sdy_meshes import cut_mesh, on_mesh
 from eqsat_opt.sharding.shardings import Axes, Shape, Unsupported
 
 _FEW_AXES = 3
@@ -41,18 +44,52 @@ def search_for(plan: Plan) -> Search:
     return Search(axes, extents)
 
 
+def with_sub_axes(plan: Plan) -> Plan | None:
+    """The plan on a mesh with one axis cut in two, if a reshape may leave that axis a dimension too short.
+
+    Two heads of keys on four devices are such a case."""
+    mesh, axes = plan.mesh, dividing(plan.mesh, range(len(plan.mesh.sizes)))
+    if mesh.dialect != "sdy" or len(axes) >= _FEW_AXES:
+        return None
+    leads = dict.fromkeys(lead for top in plan.functions for op in planned_ops(top) for lead in _leads(op))
+    for axis in axes:
+        size, extents = mesh.sizes[axis], _stated_extents(plan, axis)
+        for whole, lead in leads:
+            if whole in extents and 1 < (major := math.gcd(lead, size)) < size:
+                finer = cut_mesh(mesh, [major * mesh.parts(range(axis))])
+                annotations = plan.annotations.mapped(partial(on_mesh, finer))
+                return Plan(finer, plan.functions, annotations, plan.is_partitioned)
+    return None
+
+
+def _leads(op: Operation) -> Iterator[tuple[int, int]]:
+    """Each extent that a reshape splits into several, with the first of those."""
+    if op.name == "stablehlo.reshape" and op.is_decoded:
+        before, after = (
+            {math.prod(shape[:dim]): extent for dim, extent in enumerate(shape) if extent > 1}
+            for shape in (op.operands[0].type.shape, op.results[0].type.shape)
+        )
+        yield from (
+            (whole, after[start]) for start, whole in before.items() if after.get(start, whole) < whole
+        )
+
+
 def _most_shardings(shapes: Collection[Shape], extents: Sequence[set[int]]) -> int:
     return max(math.prod(1 + sum(extent in own for extent in shape) for own in extents) for shape in shapes)
 
 
-def _annotated_extents(plan: Plan, axis: int) -> set[int]:
-    """Those that an annotation splits along the axis, and what reshapes and slices make of them."""
-    stated = {
+def _stated_extents(plan: Plan, axis: int) -> set[int]:
+    return {
         extent
         for value, annotation in plan.annotations
         for extent, axes in zip(value.type.shape, annotation.sharding.splits, strict=True)
         if axis in axes
     }
+
+
+def _annotated_extents(plan: Plan, axis: int) -> set[int]:
+    """Those that an annotation splits along the axis, and what reshapes and slices make of them."""
+    stated = _stated_extents(plan, axis)
     changes = {
         (frozenset(op.operands[0].type.shape), frozenset(op.results[0].type.shape))
         for function in plan.functions

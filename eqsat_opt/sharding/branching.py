@@ -13,7 +13,9 @@ from eqsat_opt.sharding.ilp import MOST_FLOWS, Model, run, scale_for
 from eqsat_opt.sharding.problem import Choice, Problem
 from eqsat_opt.sharding.routes import Floats, Indices
 
-_MOST_RELAXATIONS = 40
+_LEAST_RELAXATIONS, _MOST_RELAXATIONS = 8, 60
+_EFFORT = 150_000
+"""Variables, over all the relaxations."""
 _LEAST_GAIN = 1e-3
 _TOLERANCE = 1e-6
 
@@ -25,7 +27,7 @@ def cheaper(problem: Problem, known_cost: float, deadline: float) -> Choice | No
     solver, picks = model.solver(scale), np.arange(model.pick_count, dtype=np.int32)
     best, limit = None, known_cost * scale * (1 - _LEAST_GAIN)
     pending = [np.concatenate(model.uppers)[picks]]
-    for _ in range(_MOST_RELAXATIONS):
+    for _ in range(min(_MOST_RELAXATIONS, max(_LEAST_RELAXATIONS, _EFFORT // model.column_count))):
         if not pending:
             break
         uppers = pending.pop()

@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from eqsat_opt.egraph.extractors import Extract
 from eqsat_opt.ir.location import Error, Location
 from eqsat_opt.sharding import ilp
 from eqsat_opt.sharding.greedy import greedy_choice
 from eqsat_opt.sharding.grouping import grouped, ungrouped
 from eqsat_opt.sharding.problem import Choice, Problem
-from eqsat_opt.sharding.settings import Extract
 from eqsat_opt.sharding.shardings import Unsupported
 from eqsat_opt.sharding.shortlist import narrowed, shortlist
 from eqsat_opt.sharding.ties import tied_to_fit

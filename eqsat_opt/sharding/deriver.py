@@ -30,6 +30,7 @@ class Deriver:
         """Answers the questions that are new. Raises `Overrun` at a limit."""
         engine, supervisor = self.engine, self.engine.supervisor
         facts = questions.take_facts()
+        facts = facts if questions is self.current else questions.all_facts
         if not facts and questions is self.current:
             catalogue.assign(questions.numbers)
             return

@@ -12,6 +12,7 @@ from eqsat_opt.sharding.shardings import Axes, Sharding, Unsupported
 _TENSOR = re.compile(r"tensor<[^<>]*(?:<[^<>]*>)?>")
 # The attributes that repeat the shape of the result.
 _SHAPES = ("shape", "new_shape", "static_output_shape")
+_GROUP_COUNTS = ("feature_group_count", "batch_group_count")
 _PASTE = "tensor.insert_slice"
 # The attributes that repeat the extents of the operand that is cut or pasted into, where they cover it.
 _EXTENTS = ("limit_indices", "slice_sizes", "static_sizes", "size")
@@ -24,6 +25,10 @@ def fit_attributes(op: Operation, whole: Sequence[Type], out: Collectives) -> No
         attributes[name] = op.results[-1].type.shape
     for name in filter(attributes.get, _EXTENTS):
         attributes[name] = tuple(map(min, attributes[name], op.operands[op.name == _PASTE].type.shape))
+    for name in attributes.keys() & _GROUP_COUNTS:
+        features = attributes["kernel_output_feature_dimension"]
+        if attributes[name] > 1:
+            attributes[name] //= whole[1].shape[features] // op.operands[1].type.shape[features]
     if op.name == "tosa.reshape" and len(op.operands) > 1:
         shape, holder = op.results[0].type.shape, op.operands[1].type
         values = f"values = dense<{list(shape)}> : tensor<{len(shape)}xindex>"

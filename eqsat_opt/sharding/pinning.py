@@ -63,8 +63,11 @@ class Pinner(Rewriter):
             return made
         if value in self.unreduced and self.plan.defined[value].partial:
             return made
+        sharding = self.plan.defined[value]
+        if sharding.reducer == "scattered":
+            sharding = next(iter(self.plan.routes.get(value, ())), sharding)
         # XLA reduces a partial value at once. What follows a reduce-scatter's all-reduce is a slice.
-        return self._constrained(made, Sharding(self.plan.defined[value].splits))
+        return self._constrained(made, Sharding(sharding.splits))
 
     def input(self, op: Operation, index: int, value: Value) -> Value:
         made = super().input(op, index, value)
@@ -78,7 +81,8 @@ class Pinner(Rewriter):
         return super().resharded(value, sharding)
 
     def step(self, value: Value, source: Value, step: Step) -> Value:
-        is_done = step.kind == "all-reduce" and value not in self.unreduced
+        is_done = self.pinned.get(source) == Sharding(step.target.splits)
+        is_done |= step.kind == "all-reduce" and value not in self.unreduced
         return source if is_done else self._constrained(source, step.target)
 
     def _constrained(self, value: Value, sharding: Sharding) -> Value:

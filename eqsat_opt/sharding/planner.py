@@ -1,6 +1,9 @@
 """Finds the functions that have annotations, plans each, and writes the plan into it."""
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.limits import StopReason
@@ -9,10 +12,11 @@ from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Overrun
 from eqsat_opt.ir.location import Error, diagnostic
 from eqsat_opt.ir.operations import Block, Module, Operation
+from eqsat_opt.plan_report import Collective, PlanReport
 from eqsat_opt.sharding import mesh as mesh_dialect
 from eqsat_opt.sharding import sdy, sdy_meshes
 from eqsat_opt.sharding.annotations import Symbols, type_results
-from eqsat_opt.sharding.axes import search_for
+from eqsat_opt.sharding.axes import search_for, with_sub_axes
 from eqsat_opt.sharding.call_trees import call_trees
 from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.choosing import Outcome, choose
@@ -23,7 +27,6 @@ from eqsat_opt.sharding.partition import partition
 from eqsat_opt.sharding.pinning import Pinner
 from eqsat_opt.sharding.plan import Plan, planned_ops
 from eqsat_opt.sharding.questions import Questions
-from eqsat_opt.sharding.report import Collective, PlanReport
 from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.sharding.shardings import Unsupported
 from eqsat_opt.sharding.tasks import Tables, Tasks
@@ -31,6 +34,13 @@ from eqsat_opt.statistics import timed
 
 _ILP_SHARE = 0.5
 """Of the time limit."""
+
+
+class _Attempt(NamedTuple):
+    make_tasks: Callable[[], Tasks]
+    """From the functions as they then are."""
+    tasks: Tasks
+    outcome: Outcome
 
 
 class Planner:
@@ -105,9 +115,25 @@ class Planner:
         return Plan(mesh, functions, annotations, self.settings.partition)
 
     def _plan(self, plan: Plan) -> Plan:
-        """The plan that comes back may have other ops."""
-        statistics, entry = self.statistics, plan.functions[0]
-        search = search_for(plan)
+        """The plan that comes back may have other ops, and sub-axes."""
+        extract, deadline = self.settings.extract, time.monotonic() + _ILP_SHARE * self.limits.time_limit
+        best = self._attempt(plan, deadline)
+        if finer := with_sub_axes(plan):
+            with suppress(Unsupported):
+                best = min(best, self._attempt(finer, deadline), key=lambda attempt: attempt.outcome.cost)
+        make_tasks, tasks, outcome = best
+        if extract != "greedy":
+            with timed(self.statistics, "forms"):
+                forms = FormSearch(self.saturated, make_tasks, is_thorough=extract == "ilp")
+                tasks, outcome = forms.improved(tasks, outcome, deadline)
+            if time.monotonic() >= deadline:
+                self.statistics.stop_reason = str(StopReason.TIME_LIMIT)
+        tasks.fill_plan(outcome.choice)
+        self.statistics.plans.append(self._report(tasks.plan, tasks, outcome))
+        return tasks.plan
+
+    def _attempt(self, plan: Plan, deadline: float) -> _Attempt:
+        search, where = search_for(plan), plan.functions[0].location
         questions = Questions(self.program, self.saturated, plan, search, self._abilities(plan))
         tables = Tables(Catalogue(search.axes), plan.mesh, self.machine)
 
@@ -115,24 +141,14 @@ class Planner:
             try:
                 self.deriver.derive(questions, tables.catalogue)
             except Overrun as overrun:
-                reason = f"deriving its strategies reached the {overrun.reason}"
-                raise Unsupported(reason, entry.location) from None
+                raise Unsupported(f"deriving its strategies reached the {overrun.reason}", where) from None
             return Tasks(Plan(plan.mesh, plan.functions, plan.annotations, plan.is_partitioned), tables)
 
-        with timed(statistics, "strategies"):
+        with timed(self.statistics, "strategies"):
             tasks = make_tasks()
-        extract, deadline = self.settings.extract, time.monotonic() + _ILP_SHARE * self.limits.time_limit
-        with timed(statistics, "plan"):
-            outcome = choose(tasks.problem, extract, self.machine.memory, deadline, entry.location)
-        if extract != "greedy":
-            with timed(statistics, "forms"):
-                forms = FormSearch(self.saturated, make_tasks, is_thorough=extract == "ilp")
-                tasks, outcome = forms.improved(tasks, outcome, deadline)
-            if time.monotonic() >= deadline:
-                statistics.stop_reason = str(StopReason.TIME_LIMIT)
-        tasks.fill_plan(outcome.choice)
-        statistics.plans.append(self._report(tasks.plan, tasks, outcome))
-        return tasks.plan
+        with timed(self.statistics, "plan"):
+            outcome = choose(tasks.problem, self.settings.extract, self.machine.memory, deadline, where)
+        return _Attempt(make_tasks, tasks, outcome)
 
     def _abilities(self, plan: Plan) -> list[str]:
         dialect, partitions = plan.mesh.dialect, self.settings.partition

@@ -4,7 +4,7 @@ Ops that read alike are asked about once, so the layers of a model cost no more 
 """
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from itertools import pairwise, permutations
 from typing import Any
 
@@ -30,7 +30,7 @@ class Questions:
         saturated: Saturated,
         plan: Plan,
         search: Search,
-        abilities: Iterable[str],
+        abilities: Collection[str],
     ) -> None:
         """`abilities` are the relations of shardings.egg that say what the output can express."""
         self.calls = Calls(program.vocabulary)
@@ -42,6 +42,8 @@ class Questions:
         self.known: dict[Hashable, int] = {}
         self.numbers: dict[Operation, int] = {}
         self.probing = _probing_rules(program)
+        self.is_left_to_xla = "left-to-xla" in abilities
+        self._state("joint-loops", 1 if self.is_left_to_xla else len(search.axes))
         self._state_mesh(search.axes)
         for extent in sorted(set().union(*search.extents)):
             allowed = sum(1 << digit for digit, own in enumerate(search.extents, 1) if extent in own)
@@ -80,7 +82,7 @@ class Questions:
         for group in axes:
             self._state("mesh-axis", digits[group[0]], mesh.parts(group))
         orders = {pair for pair in permutations(digits, 2) if len(digits) <= 2 or pair[0] < pair[1]}
-        uneven = self._shifted_extents() if "(left-to-xla)" in self.facts else set()
+        uneven = self._shifted_extents() if self.is_left_to_xla else set()
         for shape, sharding in dict.fromkeys((v.type.shape, it.sharding) for v, it in self.plan.annotations):
             for extent, run in zip(shape, sharding.splits, strict=True):
                 orders.update(pairwise(filter(digits.__contains__, run)))

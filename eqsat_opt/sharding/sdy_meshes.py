@@ -129,6 +129,16 @@ def resolved(mesh: Mesh, stated: Stated) -> Annotation:
     return Annotation(mesh, sharding, stated.location, stated.open_dims, frozenset(axes(stated.replicated)))
 
 
+def on_mesh(finer: Mesh, annotation: Annotation) -> Annotation:
+    mesh, sharding = annotation.mesh, annotation.sharding
+
+    def spans(axes: Iterable[int]) -> Spans:
+        return tuple(Span(mesh.parts(range(axis)), mesh.parts(range(axis + 1))) for axis in axes)
+
+    dims, others = tuple(map(spans, sharding.splits)), map(spans, (annotation.replicated, sharding.partial))
+    return resolved(finer, Stated(mesh, dims, annotation.location, annotation.open_dims, *others))
+
+
 def sharding_text(mesh: Mesh, sharding: Sharding) -> str:
     dims = (", ".join(f'"{name}"{part}' for name, part in mesh.named(axes)) for axes in sharding.splits)
     return f"<{_reference(mesh)}, [{', '.join(f'{{{dim}}}' for dim in dims)}]>"

@@ -1,13 +1,9 @@
 """What the user asks of the planner. Every run imports this, so it stays light."""
 
 from dataclasses import dataclass
-from typing import Literal
 
+from eqsat_opt.egraph.extractors import Extract
 from eqsat_opt.ir.location import Source
-
-type Extract = Literal["auto", "greedy", "ilp"]
-
-EXTRACTS = ("auto", "greedy", "ilp")
 
 
 @dataclass(frozen=True)
