@@ -39,14 +39,21 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("../shared/corpus/litert"))
     parser.add_argument("--errors", action="store_true", help="print each error")
     options = parser.parse_args()
-    cases = [case for path in sorted(options.folder.rglob("*.mlir")) for case in split_cases(Source.read(path))]
+    cases = [
+        case for path in sorted(options.folder.rglob("*.mlir")) for case in split_cases(Source.read(path))
+    ]
     texts = [text for case in cases for text in single_functions(parse(case))]
     source = Source("<functions>", "// -----\n".join(texts))
     settings = Settings(split_input_file=True, reports_formulas=False)
-    for title, chosen in (("default rules", settings), ("legalized", replace(settings, legalize_to="stablehlo"))):
+    for title, chosen in (
+        ("default rules", settings),
+        ("legalized", replace(settings, legalize_to="stablehlo")),
+    ):
         _, errors = process(source, chosen)
         print(f"{title}: {len(texts) - len(errors)} of {len(texts)} functions")
-        reasons = Counter(next(text for mark, text in _REASONS.items() if mark in item.message) for item in errors)
+        reasons = Counter(
+            next(text for mark, text in _REASONS.items() if mark in item.message) for item in errors
+        )
         for reason, count in reasons.most_common():
             print(f"{count:6}  {reason}")
         for error in errors if options.errors else ():

@@ -60,5 +60,5 @@ def test_scalars_fold():
 
 
 def test_an_integer_division_by_zero_stays():
-    body = "%a = arith.constant 1 : T\n%b = arith.constant 0 : T\n%r = arith.remui %a, %b : T"
-    assert "remui" in body_ops(optimized(function(body, T="i32"), FOLD))
+    body = "%a = arith.constant dense<1> : T\n%b = arith.constant dense<0> : T\n%r = arith.remui %a, %b : T"
+    assert "remui" in body_ops(optimized(function(body, T="tensor<2xi32>"), FOLD))

@@ -34,7 +34,9 @@ def _transposes(op, constant, middle, more=""):
 
 
 def _in_tf(middle, more=""):
-    return _transposes("tf.Transpose", '"tf.Const"() <{{value = {}}}> {{device = ""}} : () -> {}', middle, more)
+    return _transposes(
+        "tf.Transpose", '"tf.Const"() <{{value = {}}}> {{device = ""}} : () -> {}', middle, more
+    )
 
 
 def _fused(op, activation, operands, arguments, result, attributes=""):
@@ -127,7 +129,7 @@ SIMPLIFIED = {
             %4 = "mhlo.slice"(%3) {start_indices = dense<[1, 0]> : <2xi64>, limit_indices = dense<[5, 3]> : <2xi64>, strides = dense<1> : <2xi64>} : (<6x3>) -> <4x3>
             %r = "mhlo.slice"(%4) {start_indices = dense<[1, 0]> : <2xi64>, limit_indices = dense<3> : <2xi64>, strides = dense<1> : <2xi64>} : (<4x3>) -> <2x3>""",
         ),
-        "dot_general slice",
+        "slice dot_general",
     ),
     "reshapes": (
         program(
@@ -141,7 +143,10 @@ SIMPLIFIED = {
         ),
         "",
     ),
-    "transposes around an activation": (_in_tf('%u = "tf.Relu"(%t) {T = f32} : (<3x3x3x3>) -> <3x3x3x3>'), "Relu"),
+    "transposes around an activation": (
+        _in_tf('%u = "tf.Relu"(%t) {T = f32} : (<3x3x3x3>) -> <3x3x3x3>'),
+        "Relu",
+    ),
     "transposes around a scalar": (
         _in_tf('%u = "tf.Sub"(%k, %t) : (<f32>, <3x3x3x3>) -> <3x3x3x3>', ", %k: <f32>"),
         "Sub",
@@ -155,7 +160,10 @@ SIMPLIFIED = {
         "Const Transpose Const Reshape Sub",
     ),
     "transposes around a select": (
-        _in_tf('%u = "tf.SelectV2"(%c, %t, %k) : (<3xi1>, <3x3x3x3>, <f32>) -> <3x3x3x3>', ", %c: <3xi1>, %k: <f32>"),
+        _in_tf(
+            '%u = "tf.SelectV2"(%c, %t, %k) : (<3xi1>, <3x3x3x3>, <f32>) -> <3x3x3x3>',
+            ", %c: <3xi1>, %k: <f32>",
+        ),
         "Const Reshape SelectV2",
     ),
     "transposes in tfl": (
@@ -207,7 +215,9 @@ SIMPLIFIED = {
 _QUANTIZED = "tensor<2x!quant.uniform<i8<-127:127>:f32, 0.1:-3>>"
 
 UNCHANGED = {
-    "identity with a device": program("%x: <2>", "<2>", '%r = "tf.Identity"(%x) {device = "/CPU:0"} : (<2>) -> <2>'),
+    "identity with a device": program(
+        "%x: <2>", "<2>", '%r = "tf.Identity"(%x) {device = "/CPU:0"} : (<2>) -> <2>'
+    ),
     "identity between devices": program(
         "%x: <2>",
         "<2>",
@@ -301,7 +311,10 @@ def test_simplifies_within_the_dialect(results, name):
 
 @pytest.mark.parametrize("name", UNCHANGED)
 def test_survives_unchanged(results, name):
-    lines = [["".join(line.split()) for line in text.strip().splitlines()] for text in (UNCHANGED[name], results[UNCHANGED[name]])]
+    lines = [
+        ["".join(line.split()) for line in text.strip().splitlines()]
+        for text in (UNCHANGED[name], results[UNCHANGED[name]])
+    ]
     assert lines[1] == lines[0]
 
 

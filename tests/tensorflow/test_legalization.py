@@ -1,6 +1,7 @@
 """`--legalize-to=stablehlo`, against the interpreter's meanings of the source ops."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,9 +19,9 @@ from tests.tensorflow.programs import CASES, run
 SPLIT = "\n// -----\n"
 
 
-def legalized(texts, rules=None):
+def legalized(texts):
     """For each text, its result or its error."""
-    settings = Settings(rules, split_input_file=True, legalize_to="stablehlo", reports_formulas=False)
+    settings = Settings(split_input_file=True, legalize_to="stablehlo", reports_formulas=False)
     (text, statistics), errors = process(Source("in.mlir", SPLIT.join(texts)), settings)
     remaining = iter(errors)
     return [result or next(remaining) for result in text.split(SPLIT)], statistics
@@ -38,42 +39,55 @@ def assert_close(case, expected, found):
 
 
 @pytest.fixture(scope="module")
-def table():
-    """Every other static case states its result types. For the rest, the rules must infer them."""
+def everything():
+    """One run. Every other static case states its result types, and for the rest the rules must infer them."""
     expected = [case.expected() for case in CASES]
     texts = [
         case.text(f"case{at}", [*map(type_of, results)] if at % 2 and not case.is_dynamic else None)
         for at, (case, results) in enumerate(zip(CASES, expected, strict=True))
     ]
-    results, statistics = legalized(texts)
+    results, statistics = legalized([*LEFT, *GRAPHS, *texts])
+    refused, results = results[: len(LEFT)], results[len(LEFT) :]
     assert [str(result) for result in results if isinstance(result, eqsat_opt.Error)] == []
-    return expected, results, statistics
+    return SimpleNamespace(
+        refused=refused,
+        graphs=dict(zip(GRAPHS, results, strict=False)),
+        cases=results[len(GRAPHS) :],
+        expected=expected,
+        matches=statistics.matches,
+    )
 
 
-def test_each_op_keeps_its_meaning(table):
-    for at, (case, expected, text) in enumerate(zip(CASES, *table[:2], strict=True)):
-        assert_only_stablehlo(text)
+def test_each_op_keeps_its_meaning(everything):
+    for at, (case, expected, text) in enumerate(
+        zip(CASES, everything.expected, everything.cases, strict=True)
+    ):
+        assert not re.search(r"\b(?:tf|tfl|chlo|mhlo|tensor)\.", text)
         assert_close(case, expected, run(read(text), f"case{at}", case.inputs()))
 
 
-def test_xla_runs_the_static_results(table):
+def test_xla_runs_the_static_results(everything):
     """One program calls them all, since each compilation is slow."""
     pytest.importorskip("jax")
-    expected, texts, _ = table
+    expected, texts = everything.expected, everything.cases
     chosen = [at for at, case in enumerate(CASES) if not case.is_dynamic and "?" not in texts[at]]
     arguments, calls, returned = [], [], {}
     for at in chosen:
         inputs = {f"%x{at}_{i}": type_of(array) for i, array in enumerate(CASES[at].inputs())}
         results = {f"%r{at}_{i}": type_of(array) for i, array in enumerate(expected[at])}
         types = [", ".join(map(str, values.values())) for values in (inputs, results)]
-        calls.append(f"{', '.join(results)} = call @case{at}({', '.join(inputs)}) : ({types[0]}) -> ({types[1]})")
+        calls.append(
+            f"{', '.join(results)} = call @case{at}({', '.join(inputs)}) : ({types[0]}) -> ({types[1]})"
+        )
         arguments += [f"{name}: {type}" for name, type in inputs.items()]
         returned |= results
     types = ", ".join(map(str, returned.values()))
     body = "\n".join([*calls, f"return {', '.join(returned)} : {types}"])
     main = f"func.func @main({', '.join(arguments)}) -> ({types}) {{\n{body}\n}}\n"
     module = read(main + "".join(texts[at] for at in chosen))
-    found = iter(xla.run(module, entry.main_function(module), [x for at in chosen for x in CASES[at].inputs()]))
+    found = iter(
+        xla.run(module, entry.main_function(module), [x for at in chosen for x in CASES[at].inputs()])
+    )
     assert len(chosen) > 300
     for at in chosen:
         assert_close(CASES[at], expected[at], [next(found) for _ in expected[at]])
@@ -118,6 +132,16 @@ func.func @main(%x: tensor<2x3x4xf32>) -> tensor<*xf32> {
   %s = "tf.Pack"(%n) : (tensor<i32>) -> tensor<1xi32>
   %r = "tf.Reshape"(%t, %s) : (tensor<*xf32>, tensor<1xi32>) -> tensor<*xf32>
   return %r : tensor<*xf32>
+}
+"""
+
+STATED_SHAPE = """
+func.func @main(%x: tensor<2x3xf32>, %y: tensor<?xf32>) -> tensor<3x2xf32> {
+  %two = "tf.Const"() {value = dense<2> : tensor<i32>} : () -> tensor<i32>
+  %n = "tf.Size"(%y) : (tensor<?xf32>) -> tensor<i32>
+  %s = "tf.Pack"(%n, %two) : (tensor<i32>, tensor<i32>) -> tensor<2xi32>
+  %r = "tf.Reshape"(%x, %s) : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<3x2xf32>
+  return %r : tensor<3x2xf32>
 }
 """
 
@@ -178,23 +202,17 @@ func.func @main(%x: tensor<2x3xf32>, %y: tensor<3xf32>) -> tensor<3xf32> {
 }
 """
 
-GRAPHS = [EXECUTOR, SHAPE_ARITHMETIC, DYNAMIC_CONCATENATION, CALLED, BATCH_NORMS, MHLO]
-
-
-@pytest.fixture(scope="module")
-def graphs():
-    results, statistics = legalized(GRAPHS)
-    return dict(zip(GRAPHS, results, strict=True)), statistics
+GRAPHS = [EXECUTOR, SHAPE_ARITHMETIC, STATED_SHAPE, DYNAMIC_CONCATENATION, CALLED, BATCH_NORMS, MHLO]
 
 
 @pytest.mark.parametrize("text", GRAPHS, ids=range(len(GRAPHS)))
-def test_whole_graphs_keep_their_meaning(graphs, text):
-    assert_only_stablehlo(graphs[0][text])
-    assert_same_meaning(text, graphs[0][text], tolerance=1e-2 if "f16" in text else 1e-5)
+def test_whole_graphs_keep_their_meaning(everything, text):
+    assert_only_stablehlo(everything.graphs[text])
+    assert_same_meaning(text, everything.graphs[text], tolerance=1e-2 if "f16" in text else 1e-5)
 
 
-def test_results_become_as_static_as_they_can_unless_the_function_is_called(graphs):
-    results, _ = graphs
+def test_results_become_as_static_as_they_can_unless_the_function_is_called(everything):
+    results = everything.graphs
     assert '-> (tensor<?x6xf32> {tf_saved_model.index_path = ["y"]})' in results[EXECUTOR]
     assert "#tf_type" not in results[EXECUTOR]
     assert "-> tensor<24xf32> {" in results[SHAPE_ARITHMETIC]
@@ -202,35 +220,54 @@ def test_results_become_as_static_as_they_can_unless_the_function_is_called(grap
     assert "@f(%x: tensor<2xf32>) -> tensor<?xf32> {" in results[CALLED]
 
 
-def test_every_rule_is_exercised(table, graphs):
+def test_every_rule_is_exercised(everything):
     texts = [path.read_text() for path in (packaged_folder() / "legalize").glob("*.egg")]
     names = {name for text in texts for name in re.findall(r':name "(.*?)"', text)}
-    assert sorted(name for name in names if not (table[2].matches[name] or graphs[1].matches[name])) == []
+    assert sorted(name for name in names if not everything.matches[name]) == []
 
 
 def _one_op(line, arguments="%x: tensor<2x3xf32>", result="tensor<2x3xf32>"):
-    return f"func.func @main({arguments}) -> {result} {{\n  %r = {line} -> {result}\n  return %r : {result}\n}}"
+    return (
+        f"func.func @main({arguments}) -> {result} {{\n  %r = {line} -> {result}\n  return %r : {result}\n}}"
+    )
 
 
 _QUANTIZED = "tensor<2x!quant.uniform<i8:f32, 0.1>>"
 LEFT = {
     _one_op('"tf.Unheard"(%x) : (tensor<2x3xf32>)'): "'tf.Unheard' to StableHLO: no rule covers it",
     _one_op('"tf.Cast"(%x) {Truncate = true} : (tensor<2x3xf32>)'): "no rule covers it with 'Truncate'",
-    _one_op('"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<3x2xf32>"): "it gives tensor<2x3xf32>, but declares tensor<3x2xf32>",
-    _one_op('"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<?xf32>"): "it gives tensor<2x3xf32>, but declares tensor<?xf32>",
-    _one_op('"tf.Tanh"(%x) : (tensor<*xf32>)', "%x: tensor<*xf32>", "tensor<*xf32>"): "no type for its operand of type tensor<*xf32>",
-    _one_op(f'"tfl.dequantize"(%x) : ({_QUANTIZED})', f"%x: {_QUANTIZED}", "tensor<2xf32>"): "quantized types",
-    _one_op('"tf.Erf"(%x) : (tensor<f64>)', "%x: tensor<f64>", "tensor<f64>"): "'tf.Erf' to StableHLO: no rule covers it on (tensor<f64>)",
-    _one_op('"tf.Sum"(%x, %a) : (tensor<2x2xf32>, tensor<i32>)', "%x: tensor<2x2xf32>, %a: tensor<i32>", "tensor<2xf32>"): "must be constants",
-    _one_op('"tf.AddV2"(%x, %y) : (tensor<2x3xf32>, tensor<2xf32>)', "%x: tensor<2x3xf32>, %y: tensor<2xf32>"): "no rule covers it on",
-    _one_op('"tfl.add"(%x, %x) {fused_activation_function = "SWISH"} : (tensor<2x3xf32>, tensor<2x3xf32>)'): "'tfl.add'",
+    _one_op(
+        '"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<3x2xf32>"
+    ): "it gives tensor<2x3xf32>, but declares tensor<3x2xf32>",
+    _one_op(
+        '"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<?xf32>"
+    ): "it gives tensor<2x3xf32>, but declares tensor<?xf32>",
+    _one_op(
+        '"tf.Tanh"(%x) : (tensor<*xf32>)', "%x: tensor<*xf32>", "tensor<*xf32>"
+    ): "no type for its operand of type tensor<*xf32>",
+    _one_op(
+        f'"tfl.dequantize"(%x) : ({_QUANTIZED})', f"%x: {_QUANTIZED}", "tensor<2xf32>"
+    ): "quantized types",
+    _one_op(
+        '"tf.Erf"(%x) : (tensor<f64>)', "%x: tensor<f64>", "tensor<f64>"
+    ): "'tf.Erf' to StableHLO: no rule covers it on (tensor<f64>)",
+    _one_op(
+        '"tf.Sum"(%x, %a) : (tensor<2x2xf32>, tensor<i32>)',
+        "%x: tensor<2x2xf32>, %a: tensor<i32>",
+        "tensor<2xf32>",
+    ): "must be constants",
+    _one_op(
+        '"tf.AddV2"(%x, %y) : (tensor<2x3xf32>, tensor<2xf32>)', "%x: tensor<2x3xf32>, %y: tensor<2xf32>"
+    ): "no rule covers it on",
+    _one_op(
+        '"tfl.add"(%x, %x) {fused_activation_function = "SWISH"} : (tensor<2x3xf32>, tensor<2x3xf32>)'
+    ): "'tfl.add'",
     _one_op('"mhlo.add_dependency"(%x) : (tensor<2x3xf32>)'): "'mhlo.add_dependency'",
 }
 
 
-def test_an_op_that_is_left_is_a_located_error():
-    results, _ = legalized(LEFT)
-    for at, (error, message) in enumerate(zip(results, LEFT.values(), strict=True)):
+def test_an_op_that_is_left_is_a_located_error(everything):
+    for at, (error, message) in enumerate(zip(everything.refused, LEFT.values(), strict=True)):
         assert str(error).startswith(f"in.mlir:{5 * at + 2}:8: error: cannot legalize '")
         assert message in str(error)
 
@@ -243,7 +280,9 @@ def test_a_users_rule_can_legalize_another_op(rule_file):
 
 def test_the_command_validates_and_is_not_held_back_by_the_limit_on_iterations(tmp_path, capsys):
     (tmp_path / "in.mlir").write_text(SHAPE_ARITHMETIC)
-    assert opt.main([str(tmp_path / "in.mlir"), "--legalize-to=stablehlo", "--validate", "--iterations=0"]) == 0
+    assert (
+        opt.main([str(tmp_path / "in.mlir"), "--legalize-to=stablehlo", "--validate", "--iterations=0"]) == 0
+    )
     printed = capsys.readouterr()
     assert_only_stablehlo(printed.out)
     assert "could not validate" not in printed.err

@@ -72,7 +72,9 @@ def placed(ops, size=1):
         f'%{at + 1} = "tfl.add"(%{a}, %{b}) {{fused_activation_function = "NONE", {attributes}}} : ({type}, {type}) -> {type}'
         for at, (a, b, attributes) in enumerate(ops)
     ]
-    return "\n".join([f"func.func @main(%0: {type}) -> {type} {{", *lines, f"return %{len(ops)} : {type}", "}"])
+    return "\n".join(
+        [f"func.func @main(%0: {type}) -> {type} {{", *lines, f"return %{len(ops)} : {type}", "}"]
+    )
 
 
 def costs(**each):
@@ -80,7 +82,9 @@ def costs(**each):
 
 
 def devices(*texts):
-    result = eqsat_opt.optimize("\n// -----\n".join(texts), OPTIONAL / "choose-devices.egg", split_input_file=True)
+    result = eqsat_opt.optimize(
+        "\n// -----\n".join(texts), OPTIONAL / "choose-devices.egg", split_input_file=True
+    )
     return [re.findall(r'tac\.device = "(\w+)"', text) for text in result.text.split("// -----")], result
 
 
@@ -89,20 +93,35 @@ def test_a_device_is_chosen_by_its_cost_and_that_of_transfers():
     found, result = devices(
         placed(island),
         placed(island, size=10_000),
-        placed([(0, 0, costs(CPU=1, GPU=9) + ', tac.device = "GPU", tac.skip_target_annotation'), (1, 1, costs(CPU=1, GPU=1.5))]),
+        placed(
+            [
+                (0, 0, costs(CPU=1, GPU=9) + ', tac.device = "GPU", tac.skip_target_annotation'),
+                (1, 1, costs(CPU=1, GPU=1.5)),
+            ]
+        ),
         placed([(0, 0, costs(CPU=1, GPU=9) + ", tac.skip_target_annotation")]),
-        placed([(0, 0, 'tac.device = "CPU", ' + costs(CPU=3, GPU=1)), (0, 0, 'tac.device = "NPU", ' + costs(CPU=1, NPU=1))]),
+        placed(
+            [
+                (0, 0, 'tac.device = "CPU", ' + costs(CPU=3, GPU=1)),
+                (0, 0, 'tac.device = "NPU", ' + costs(CPU=1, NPU=1)),
+            ]
+        ),
         placed([(0, 0, costs(CPU=-1))]),
     )
     assert found == [["CPU", "GPU", "CPU"], ["CPU"] * 3, ["GPU", "GPU"], [], ["GPU", "NPU"], []]
-    assert ["no device supports this 'tfl.add'" in warning for warning in result.statistics.warnings] == [True]
+    assert ["no device supports this 'tfl.add'" in warning for warning in result.statistics.warnings] == [
+        True
+    ]
     assert op_counts(result.text.split("// -----")[0])["tfl.add"] == 3
 
 
 def test_the_choice_has_the_least_total_cost():
     rng, names = random.Random(0), ("CPU", "GPU", "NPU")
     graphs = [
-        [(rng.randint(0, at), rng.randint(0, at), {name: rng.randint(0, 8) for name in names}) for at in range(6)]
+        [
+            (rng.randint(0, at), rng.randint(0, at), {name: rng.randint(0, 8) for name in names})
+            for at in range(6)
+        ]
         for _ in range(10)
     ]
 
@@ -115,9 +134,13 @@ def test_the_choice_has_the_least_total_cost():
         }
         return 2 * len(copies) + sum(each[device] for (_, _, each), device in zip(graph, choice, strict=True))
 
-    found, _ = devices(*(placed([(a, b, costs(**each)) for a, b, each in graph], size=256) for graph in graphs))
+    found, _ = devices(
+        *(placed([(a, b, costs(**each)) for a, b, each in graph], size=256) for graph in graphs)
+    )
     for graph, choice in zip(graphs, found, strict=True):
-        assert total(graph, choice) == min(total(graph, other) for other in itertools.product(names, repeat=6))
+        assert total(graph, choice) == min(
+            total(graph, other) for other in itertools.product(names, repeat=6)
+        )
 
 
 def test_a_cost_that_is_no_number_is_a_located_error():
