@@ -109,13 +109,18 @@ class Structure:
     def _at_home(self, values: Sequence[Value]) -> list[tuple[Block, Value]]:
         return [(self.homes[value], value) for value in values]
 
-    def _link(self, block: Block, outer: list[Block]) -> None:
+    def _link(self, block: Block, outer: list[tuple[Block, Operation]]) -> None:
         """What is known of a value reaches into loops and branches, and into no other region."""
         for op in block.operations:
             for inner in (inner for region in op.regions for inner in region.blocks):
-                self._link(inner, [*outer, block] if is_open(op) else [])
+                self._link(inner, [*outer, (block, op)] if is_open(op) else [])
+        for _, op in outer:
+            if _is_signed_loop(op) and op.body.arguments[0] in self.numbered(block):
+                self._add(
+                    "counter-between", *((block, value) for value in (op.body.arguments[0], *op.operands[:2]))
+                )
         for value in self.numbered(block) if outer else ():
-            if self.homes.get(value) in outer:
+            if any(self.homes[value] is home for home, _ in outer):
                 self._add("same-value", (block, value), (self.homes[value], value))
 
     def _add_indices(self, op: Operation) -> None:
@@ -136,7 +141,7 @@ class Structure:
             if effects_of(inner) == "none":
                 self._add("pure-op", write_term(inner.name))
         counter = self._at_home(op.body.arguments[:1])
-        if op.name == "scf.for" and not op.attributes["unsignedCmp"]:
+        if _is_signed_loop(op):
             self._add("counts", number, *counter, *operands[:3])
         elif op.name == "scf.parallel":
             rank = len(op.body.arguments)
@@ -164,6 +169,10 @@ class Structure:
             elif op.name in ("scf.if", "affine.if"):
                 yielded = ((block, block.operations[-1].operands[position]) for block in blocks)
                 self._add("yields", number, position, result, *yielded)
+
+
+def _is_signed_loop(op: Operation) -> bool:
+    return op.name == "scf.for" and not op.attributes["unsignedCmp"]
 
 
 def _definitions(block: Block) -> Iterator[Value]:

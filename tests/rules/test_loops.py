@@ -1,0 +1,100 @@
+"""Hoisting, decided branches, empty loops, and the maps of affine ops. The cases are in loops.mlir."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import eqsat_opt
+from benchmarks import native
+from eqsat_opt.backend import entry, interpreter
+from eqsat_opt.backend.arrays import dtype_of
+from eqsat_opt.backend.samples import Draw, sample
+from eqsat_opt.backend.validation import compare
+from tests.backend.running import assert_identical
+from tests.frontend.oracles import as_mlir_opt_prints, reprinted
+from tests.meaning import RULES, read
+from tests.rules.scalar_programs import program
+
+TEXT = Path(__file__).with_name("loops.mlir").read_text(encoding="utf-8")
+EXPECTED = {name: ops for ops, name in re.findall(r"// ?(.*)\nfunc.func @(\w+)", TEXT)}
+RANDOM = "".join(program(seed, has_regions=seed < 6) for seed in range(20))
+
+
+@cache
+def optimized(text):
+    result, statistics = eqsat_opt.optimize(text, time_limit=600)
+    assert (statistics.stop_reason, statistics.warnings) == ("saturated", [])
+    assert statistics.cost_after <= statistics.cost_before
+    return result
+
+
+@cache
+def functions(text):
+    return entry.functions(read(text))
+
+
+def outline(region):
+    """Constants come first, since their place does not matter."""
+    ops = [op for block in region.blocks for op in block.operations[:-1]]
+    return " ".join(
+        re.split("[._]", op.name)[-1] + "".join(f"[{outline(inner)}]" for inner in op.regions)
+        for op in sorted(ops, key=lambda op: not op.name.endswith("constant"))
+    )
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_what_is_left(name):
+    assert outline(functions(optimized(TEXT))[name].regions[0]) == EXPECTED[name]
+
+
+@pytest.mark.parametrize("text", [TEXT, RANDOM], ids=["cases", "random"])
+def test_the_meaning_stays(text):
+    report = compare(read(text), read(optimized(text)), max_trials=15)
+    assert (report.differences, report.skipped) == ([], [])
+
+
+def test_composed_maps_and_subscripts():
+    result = optimized(TEXT)
+    (apply, _) = functions(result)["applies_compose"].body.operations
+    assert str(apply.attributes["map"]) == "affine_map<(d0) -> (d0 * 2 + 1)>"
+    for text in ("affine.for %j = 0 to 4 {", "%flat[%i + %j]", "%m[%i floordiv 4, %j]"):
+        assert text in result
+
+
+def test_the_generic_form_gives_the_same_and_stays_generic():
+    result = optimized(reprinted(TEXT, generic=True))
+    assert {name: outline(op.regions[0]) for name, op in functions(result).items()} == EXPECTED
+    assert not re.search(
+        r'(?<!")\b(arith\.|scf\.for|affine\.(for|load|store|apply))', result.replace("#arith.", "")
+    )
+
+
+def test_nothing_moves_without_the_rules():
+    result, _ = eqsat_opt.optimize(TEXT, [RULES / "fold.egg"])
+    for name in ("invariants_leave", "tiles", "applies_compose", "stablehlo_regions"):
+        assert outline(functions(result)[name].regions[0]) == outline(functions(TEXT)[name].regions[0])
+
+
+def test_mlir_opt_accepts_the_results():
+    assert all(as_mlir_opt_prints(19, [optimized(RANDOM)]))
+    upstream = optimized(TEXT).partition("func.func @stablehlo_regions")[0]
+    assert all(as_mlir_opt_prints(22, [upstream, optimized(RANDOM)]))
+
+
+def test_results_agree_with_the_input_as_native_code():
+    if tool := native.missing_tool():
+        pytest.skip(f"{tool} is not installed")
+    library, module, generator = (
+        native.Library(RANDOM, level=0),
+        read(optimized(RANDOM)),
+        np.random.default_rng(0),
+    )
+    for name, function in [*entry.functions(module).items()] * 5:
+        types = entry.input_types(module, function)
+        inputs = [sample(Draw.SPECIAL, type.shape, dtype_of(type), generator) for type in types]
+        found = interpreter.run(module, function, inputs)
+        for ours, theirs in zip(found, library.call(name, inputs), strict=True):
+            assert_identical(ours, theirs)
