@@ -10,11 +10,9 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from eqsat_opt.backend.cuda.graph import Graph, Group, Node, Reduction, Rows, Update
+from eqsat_opt.backend.cuda.graph import LAUNCH_BYTES, Graph, Group, Node, Reduction, Rows, Update
 from eqsat_opt.backend.cuda.tensors import Buffer
 
-LAUNCH_BYTES = 8 << 20
-"""What an H100 moves in the time that a launch takes."""
 _INSTRUCTIONS_PER_BYTE = 6
 """Memory hides so much arithmetic. Beyond that, the arithmetic is what a kernel costs."""
 # Beyond these, registers spill or compiling takes long.

@@ -1,10 +1,13 @@
 """Pads a tile in shared memory so that the lanes of a warp meet different banks.
 
-Padding is searched for, not derived: each candidate is tried on the positions that the threads will use.
+Padding is searched for, not derived: candidates are tried on the positions that the threads will use. Where no
+padding is enough, lanes may also start at different elements of their groups.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +20,11 @@ WARP = 32
 VECTOR_BYTES = 16
 _BANK_BYTES = 4
 _ROW_BYTES = WARP * _BANK_BYTES
-_MOST_GAPS = 2
+_MOST_GROWTH = 1 / 3
+_MOST_CHECKED = 12
 
-type Positions = NDArray[np.int32]
+type Numbers = NDArray[np.int32]
+type Positions = Numbers
 """A row for each thread at each step, holding its group's positions in the tile; negative if it idles."""
 
 
@@ -30,18 +35,32 @@ class Gap(NamedTuple):
     length: int
 
 
+class Rotation(NamedTuple):
+    """Each further run of `lanes` lanes starts `shift` elements later in its group, and wraps round."""
+
+    lanes: int = WARP
+    shift: int = 0
+
+
+class Moves(NamedTuple):
+    """How a visit moves its groups: `width` elements at a time."""
+
+    width: int
+    rotation: Rotation
+
+
 class Cost(NamedTuple):
-    passes: int
-    """How often shared memory is cycled. A conflict makes a request take a further pass."""
-    requests: int
-    conflicts: int
+    conflicts: float
+    """The share of lanes that must wait, summed over the visits."""
+    instructions: float
+    """For each element."""
 
 
 @dataclass(frozen=True)
 class Padding:
     gaps: tuple[Gap, ...]
-    widths: tuple[int, ...]
-    """How many elements each visit can move at once."""
+    moves: tuple[Moves, ...]
+    """Of each visit."""
     cost: Cost
 
     def offset(self, position: AffineExpr) -> AffineExpr:
@@ -53,45 +72,102 @@ class Padding:
 
 
 def choose_padding(visits: Sequence[Positions], element_size: int, row_lengths: Sequence[int]) -> Padding:
-    """The padding with which `visits` take the fewest passes. It makes the tile at most a quarter larger."""
-    count = int(visits[0].max()) + 1
-    best = unpadded = _tried((), visits, element_size)
-    for _ in range(_MOST_GAPS):
-        chosen = best.gaps
-        for gap in _candidates(row_lengths, element_size, count):
-            if not best.cost.conflicts and best.widths == unpadded.widths:
-                return best
-            if sum(length / period for period, length in (*chosen, gap)) <= 1 / 4:
-                best = min(best, _tried((*chosen, gap), visits, element_size), key=lambda each: each.cost)
-        if best.gaps == chosen or not best.cost.conflicts:
-            break
-    return best
+    """The cheapest padding without conflicts or, if none is found, a simple one with few."""
+    options = [list(_options(positions, element_size)) for positions in visits]
+    simple, others = _candidates(tuple(row_lengths), element_size, int(visits[0].max()) + 1)
+    found = _without_conflicts(simple, options) or _without_conflicts(others, options)
+    return found or min((_least_bad(gaps, options) for gaps in simple[:_MOST_CHECKED]), key=lambda each: each.cost)
 
 
-def _candidates(row_lengths: Sequence[int], element_size: int, count: int) -> Iterator[Gap]:
-    periods = {row << shift for row in (*row_lengths, _ROW_BYTES // element_size) for shift in range(5)}
-    for gap_bytes in (16, 32, 64, 48, 8, 4, 12):
-        length, remainder = divmod(gap_bytes, element_size)
-        yield from (
-            Gap(period, length)
-            for period in sorted(periods, reverse=True)
-            if period < count and not remainder
-        )
+@lru_cache(maxsize=64)
+def _candidates(row_lengths: tuple[int, ...], element_size: int, count: int) -> tuple[Numbers, Numbers]:
+    """A row for each padding, with the period and the length of two gaps: the likeliest, and the others."""
+    unit, line = max(1, _BANK_BYTES // element_size), _ROW_BYTES // element_size
+    periods = sorted({row << shift for row in (*row_lengths, line) for shift in range(5) if 1 < row << shift < count})
+    gaps = [(period, length) for period in periods for length in range(unit, line, unit) if length <= period * _MOST_GROWTH]
+    likely = [gap for gap in gaps if gap[1] in (unit, VECTOR_BYTES // element_size)]
+    pairs = [(*one, *other) for one in likely for other in gaps if other[0] / one[0] in (2, 4, 8, 16) and (other[1] // unit).bit_count() < 3]
+
+    def table(rows: list[tuple[int, ...]]) -> Numbers:
+        growths = sorted((row[1] / row[0] + row[3] / row[2], row) for row in rows)
+        return np.array([row for growth, row in growths if growth <= _MOST_GROWTH], np.int32).reshape(-1, 4)
+
+    return table([(1, 0, 1, 0), *((*gap, 1, 0) for gap in likely)]), table([*((*gap, 1, 0) for gap in gaps), *pairs])
 
 
-def _tried(gaps: tuple[Gap, ...], visits: Sequence[Positions], element_size: int) -> Padding:
-    padded = [
-        positions + sum(positions // period * length for period, length in gaps) for positions in visits
+def _without_conflicts(candidates: Numbers, options: Sequence[Sequence["_Option"]]) -> Padding | None:
+    """A few requests rule out most candidates. The cheapest of the rest are tried on all."""
+    totals, picks = np.zeros(len(candidates)), list[Numbers]()
+    for own in options:
+        costs, pick = np.full(len(candidates), np.inf), np.zeros(len(candidates), np.int32)
+        for at, option in enumerate(own):
+            left = np.flatnonzero(np.isfinite(totals) & np.isinf(costs) & option.fits(candidates))
+            for batch in (slice(1), slice(1, 4), slice(4, 24)):
+                left = left[option.conflicts(candidates[left], batch) == 0] if len(left) else left
+            costs[left], pick[left] = option.instructions, at
+        totals += costs
+        picks.append(pick)
+    for best in np.argsort(totals, kind="stable")[:_MOST_CHECKED]:
+        chosen = [own[pick[best]] for own, pick in zip(options, picks, strict=True)]
+        if np.isfinite(totals[best]) and not any(each.conflicts(candidates[best, None], slice(None)) for each in chosen):
+            return _padding(candidates[best], chosen, 0)
+    return None
+
+
+@dataclass(frozen=True)
+class _Option:
+    moves: Moves
+    element_size: int
+    requests: Numbers
+    """The positions that are served together. Requests of 8 and 16 bytes a lane go by half and quarter warps."""
+
+    @property
+    def instructions(self) -> float:
+        return 1 / self.moves.width + 2 * bool(self.moves.rotation.shift)
+
+    def fits(self, candidates: Numbers) -> NDArray[np.bool_]:
+        """Whether the gaps keep each vector whole and aligned."""
+        used = candidates * np.repeat(candidates[:, 1::2] > 0, 2, axis=1)
+        return np.asarray(~(used % self.moves.width).any(axis=1))
+
+    def conflicts(self, candidates: Numbers, batch: slice) -> NDArray[np.int64]:
+        """For each candidate, how many lanes of these requests find their bank taken by another address."""
+        requests, lanes = self.requests[batch], self.requests.shape[1]
+        first, second, third, fourth = (column[:, None, None] for column in candidates.T)
+        offsets = requests + requests // first * second + requests // third * fourth
+        units = (offsets * self.element_size >> (_ROW_BYTES // lanes).bit_length() - 1).reshape(-1, lanes)
+        slots = (units & lanes - 1) + np.arange(0, units.size, lanes)[:, None]
+        banks = np.empty(units.size, np.int32)
+        banks[slots] = units
+        return np.asarray((banks[slots] != units).reshape(len(candidates), requests.size).sum(axis=1))
+
+
+def _options(positions: Positions, element_size: int) -> Iterator[_Option]:
+    """The cheapest first."""
+    group, widest = positions.shape[1], _width(positions, element_size)
+    plain = [Moves(widest >> halvings, Rotation()) for halvings in range(widest.bit_length())]
+    shifts = [1 << power for power in range((group - 1).bit_length()) if 1 << power <= _BANK_BYTES // element_size or not power]
+    rotated = [
+        Moves(1, Rotation(lanes, shift))
+        for shift in shifts
+        for lanes in dict.fromkeys((min(WARP, _ROW_BYTES // element_size) * shift // group, 8, 16))
+        if 0 < lanes < WARP
     ]
-    widths = tuple(_width(offsets, element_size) for offsets in padded)
-    costs = [_cost(offsets, width, element_size) for offsets, width in zip(padded, widths, strict=True)]
-    return Padding(gaps, widths, Cost(*map(sum, zip(*costs, strict=True))))
+    for moves in plain + rotated:
+        turns = np.arange(len(positions))[:, None] // moves.rotation.lanes * moves.rotation.shift
+        firsts = np.take_along_axis(positions, (np.arange(0, group, moves.width) + turns) % group, axis=1)
+        lanes = _ROW_BYTES // max(_BANK_BYTES, moves.width * element_size)
+        requests = firsts.T.reshape(-1, lanes)
+        # An idle lane asks for what another does, which is free. A shuffle makes the first requests typical.
+        highest = requests.max(axis=1, keepdims=True)
+        requests = np.where(requests < 0, highest, requests)[highest[:, 0] >= 0]
+        yield _Option(moves, element_size, requests[np.argsort(np.arange(len(requests)) * 40503 % 65521)])
 
 
-def _width(offsets: Positions, element_size: int) -> int:
+def _width(positions: Positions, element_size: int) -> int:
     """The most elements, adjacent and aligned, that each part of every group holds."""
-    active = offsets[offsets[:, 0] >= 0]
-    width = min(offsets.shape[1], VECTOR_BYTES // element_size)
+    active = positions[positions[:, 0] >= 0]
+    width = min(positions.shape[1], VECTOR_BYTES // element_size)
     while width > 1:
         parts = active.reshape(-1, width)
         if not (parts[:, 0] % width).any() and (np.diff(parts) == 1).all():
@@ -100,14 +176,13 @@ def _width(offsets: Positions, element_size: int) -> int:
     return int(width)
 
 
-def _cost(offsets: Positions, width: int, element_size: int) -> Cost:
-    # Requests of 8 and 16 bytes a lane are served half and a quarter of a warp at a time.
-    unit_bytes = max(_BANK_BYTES, width * element_size)
-    lanes = _ROW_BYTES // unit_bytes
-    units = np.sort((offsets[:, ::width].T * element_size // unit_bytes).reshape(-1, lanes))
-    is_new = (units >= 0) & (np.diff(units, prepend=-1) != 0)
-    slots = np.arange(len(units))[:, None] * lanes + units % lanes
-    passes = np.bincount(slots[is_new], minlength=units.size).reshape(-1, lanes).max(axis=1)
-    return Cost(
-        int(passes.sum()), offsets.size // width // WARP, int(passes.sum() - np.count_nonzero(passes))
-    )
+def _least_bad(gaps: Numbers, options: Sequence[Sequence[_Option]]) -> Padding:
+    chosen = [next(option for option in own if option.fits(gaps[None])[0]) for own in options]
+    shares = (each.conflicts(gaps[None], slice(None))[0] / each.requests.size for each in chosen)
+    return _padding(gaps, chosen, math.fsum(shares))
+
+
+def _padding(row: Numbers, options: Sequence[_Option], conflicts: float) -> Padding:
+    gaps = tuple(Gap(period, length) for period, length in row.reshape(2, 2).tolist() if length)
+    cost = Cost(conflicts, sum(option.instructions for option in options))
+    return Padding(gaps, tuple(option.moves for option in options), cost)

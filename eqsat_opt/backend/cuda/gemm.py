@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from eqsat_opt.backend.cuda.graph import Graph, Node, Operand, Pointwise
+from eqsat_opt.backend.cuda.graph import LAUNCH_BYTES, Graph, Node, Operand, Pointwise
 from eqsat_opt.backend.cuda.indices import is_linear, offset_of, strides_of, terms_of
 from eqsat_opt.backend.cuda.loops import Loops
 from eqsat_opt.backend.cuda.operations import transposed
@@ -20,8 +20,8 @@ from eqsat_opt.backend.cuda.sites import Site
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
 from eqsat_opt.ir.affine import Dim
 
-_MOST_CALLS = 8
-"""For a second batch dimension. With more, one copy is taken to be cheaper."""
+_MOST_CALLS = 32
+"""For batch dimensions that no one stride describes."""
 _SHORTEST_SIDE = 16
 """Of a matrix whose further rows or columns go into the batch."""
 _LARGEST_INT = 2**31 - 1
@@ -61,7 +61,7 @@ class _View(NamedTuple):
     strides: Sequence[int]
     start: int = 0
     cost: int = 0
-    """The elements that must still be moved if this view is used."""
+    """Of the kernel that must still run if this view is used."""
     copy_order: Sequence[int] | None = None
     """The loops in the order of the copy that has these strides, if one must be made."""
 
@@ -107,7 +107,7 @@ def _calls(
         for views in itertools.product(lefts, rights, _result_views(node, user))
         if (gemm := _fitted(node, views))
     ]
-    views, gemm = min(fits, key=lambda fit: (sum(view.cost for view in fit[0]), len(fit[1].starts)))
+    views, gemm = min(fits, key=lambda fit: sum(view.cost for view in fit[0]) + LAUNCH_BYTES * len(fit[1].starts))
     site, operands = Site(node.op, (), {}, []), []
     for view, dims in zip(views, node.dims, strict=False):
         order = view.copy_order
@@ -127,6 +127,10 @@ def _calls(
     return [*site.nodes, call]
 
 
+def _copy_cost(x: Tensor) -> int:
+    return LAUNCH_BYTES + 2 * x.type.size * x.element.size
+
+
 def _dense(extents: Sequence[int], order: Sequence[int]) -> list[int]:
     strides = dict(zip(order, strides_of([extents[loop] for loop in order]), strict=True))
     return [strides.get(loop, 0) for loop in range(len(extents))]
@@ -135,7 +139,7 @@ def _dense(extents: Sequence[int], order: Sequence[int]) -> list[int]:
 def _operand_views(
     node: Product, x: Tensor, dims: Sequence[int], producers: Mapping[Buffer, Node], folded: Collection[str]
 ) -> Iterator[_View]:
-    loops, size = Loops([[extent] for extent in node.extents], may_split=False), x.type.size
+    loops, cost = Loops([[extent] for extent in node.extents], may_split=False), _copy_cost(x)
     offset, views = offset_of([loops.counters[loop] for loop in dims], x.shape), []
     source = x
     while is_linear(offset):
@@ -147,17 +151,17 @@ def _operand_views(
             break
         point, source = loops.indices(offset, move.results[0].shape), move.operands[0].tensor
         offset = offset_of([loops.value_of(index, point) for index in move.indices], source.shape)
-    yield from (view._replace(cost=size * (view is not views[-1])) for view in views)
+    yield from (view._replace(cost=cost * (view is not views[-1])) for view in views)
     # The other operand may be read in place, and then its order of the summed dimensions counts.
     rank = node.results[0].type.rank
     for side in node.dims:
         order = [*sorted(loop for loop in dims if loop < rank), *(loop for loop in side if loop >= rank)]
-        yield _View(x, _dense(node.extents, order), 0, size + 1, order)
+        yield _View(x, _dense(node.extents, order), 0, cost + 1, order)
 
 
 def _result_views(node: Product, user: Node | None) -> Iterator[_View]:
     result = node.results[0]
-    yield _View(result, _dense(node.extents, range(result.type.rank)), 0, result.type.size if user else 0)
+    yield _View(result, _dense(node.extents, range(result.type.rank)), 0, _copy_cost(result) if user else 0)
     if isinstance(user, Pointwise) and user.indices and user.operands[0].tensor.shape == result.shape:
         along = {index.position: loop for loop, index in enumerate(user.indices) if isinstance(index, Dim)}
         if len(along) == result.type.rank and user.results[0].type.size == result.type.size:

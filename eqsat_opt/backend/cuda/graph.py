@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 type Indices = Sequence[AffineExpr]
 
+LAUNCH_BYTES = 8 << 20
+"""What an H100 moves in the time that a launch takes."""
+
 
 class Route(NamedTuple):
     """How the offset at which an op reads an operand follows from the offset of its own element."""

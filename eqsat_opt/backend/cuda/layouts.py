@@ -1,4 +1,4 @@
-"""How an array lies along the loops of a nest, and which tile suits several such layouts at once."""
+"""How an array lies along the loops of a nest."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -9,12 +9,7 @@ from eqsat_opt.backend.cuda.indices import strides_of, terms_of
 from eqsat_opt.backend.cuda.nests import Access, Nest
 from eqsat_opt.ir.affine import AffineExpr, Dim
 
-LINE_BYTES = 128
-
-# With its padding, this stays below the 48 KB that a kernel may declare.
-_LARGEST_TILE_BYTES = 32 * 1024
-# Every step is unrolled and holds registers.
-_MOST_STEPS = 32
+SECTOR_BYTES, LINE_BYTES = 32, 128
 
 type Box = Sequence[int]
 """How far a tile reaches along each loop."""
@@ -27,8 +22,8 @@ class Tuning:
     threads: int = 256
     vectors: int = 4
     """How many loads of 16 bytes a thread issues before it first waits, to cover the latency of memory."""
-    run_bytes: int = LINE_BYTES
-    """How much of each array a tile holds in one piece, at least."""
+    run_bytes: int = 2 * LINE_BYTES
+    """How much of each array a tile holds in one piece, if it can."""
 
     @property
     def block_bytes(self) -> int:
@@ -97,10 +92,22 @@ class Layout:
         return run
 
     def is_scattered_by(self, order: Sequence[int]) -> bool:
-        """Whether `order` meets less than a cache line at a time, while the array's own order meets more."""
-        run = self.run(order)
+        """Whether `order` meets short runs, or ones that straddle sectors, while its own meets longer ones."""
+        run = self.run(order) * self.element_size
+        is_short = run < (4 if run % SECTOR_BYTES else 1) * LINE_BYTES
         is_plain = not self.pinned and self.loops == set(self.order)
-        return is_plain and run * self.element_size < LINE_BYTES and run < self.run(self.order)
+        return is_plain and is_short and run < self.run(self.order) * self.element_size
+
+    def piece(self, order: Sequence[int], box: Box) -> tuple[int, int]:
+        """The bytes of one run within `box`, and the part of a sector that each run is aligned to."""
+        run, is_whole, steps = 1, True, [self.start]
+        for loop in order:
+            if is_whole and abs(self.strides[loop]) == run:
+                run, is_whole = run * box[loop], box[loop] == self.extents[loop]
+            else:
+                is_whole = False
+                steps.append(self.strides[loop])
+        return run * self.element_size, math.gcd(SECTOR_BYTES, math.gcd(run, *steps) * self.element_size)
 
     def width(self, order: Sequence[int], box: Box | None = None) -> int:
         """The longest aligned vector that can be moved at every multiple of its length, in every tile.
@@ -142,51 +149,3 @@ class Layout:
             if strip[loop] < self.extents[loop]:
                 break
         return strip
-
-
-def choose_box(lead: Layout, staged: Sequence[Layout], point_bytes: int, tuning: Tuning) -> Box | None:
-    """A tile in which every layout has long runs, or None if there is none that fits.
-
-    The runs of `lead` stay one cache line long where they can. A warp then covers eight vectors of four
-    rows, which is what lets a staged tile be both filled by vectors and read without bank conflicts.
-    """
-    extents = lead.extents
-    for run_bytes in (tuning.run_bytes, LINE_BYTES, LINE_BYTES // 2, LINE_BYTES // 4):
-        box = [1] * len(extents)
-        for layout in (lead, *staged):
-            _cover(box, layout, run_bytes // layout.element_size)
-        if _fits(box, lead, staged, tuning.threads):
-            break
-    else:
-        return None
-    for loop in (*staged[0].order, *lead.order):
-        while box[loop] < extents[loop]:
-            larger = [*box[:loop], min(2 * box[loop], extents[loop]), *box[loop + 1 :]]
-            if math.prod(larger) * point_bytes > tuning.block_bytes or not _fits(
-                larger, lead, staged, tuning.threads
-            ):
-                return box
-            box = larger
-    return box
-
-
-def _cover(box: list[int], layout: Layout, count: int) -> None:
-    """Grows `box` until it holds a run of `count` elements, which eight lanes can share evenly."""
-    covered, group = 1, max(1, count // 8)
-    for loop in layout.order:
-        needed = max(1 << ((count - 1) // covered).bit_length(), group // math.gcd(covered, group))
-        extent = layout.extents[loop]
-        # A second tile that is mostly empty is worse than one that is somewhat larger.
-        box[loop] = max(box[loop], extent if 2 * extent <= 3 * needed else needed)
-        covered *= box[loop]
-        if box[loop] < extent:
-            return
-
-
-def _fits(box: Box, lead: Layout, staged: Sequence[Layout], threads: int) -> bool:
-    def count(layout: Layout) -> int:
-        return math.prod(box[loop] for loop in layout.order)
-
-    return sum(count(layout) * layout.element_size for layout in staged) <= _LARGEST_TILE_BYTES and all(
-        count(layout) <= threads * _MOST_STEPS * layout.width(layout.order, box) for layout in (lead, *staged)
-    )

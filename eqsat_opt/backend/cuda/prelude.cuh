@@ -54,6 +54,21 @@ template <class T> DEVICE T loaded(const T* memory) {
   return x;
 }
 
+// rotate: moves each element `count` places to the front, round the end. Registers take only fixed indices.
+template <int Width, class T> DEVICE void rotate(T* registers, int count) {
+#pragma unroll
+  for (int shift = 1; shift < Width; shift *= 2) {
+    T moved[Width];
+#pragma unroll
+    for (int at = 0; at < Width; ++at) {
+      const T near = registers[at], far = registers[(at + shift) % Width];
+      moved[at] = count & shift ? far : near;
+    }
+#pragma unroll
+    for (int at = 0; at < Width; ++at) registers[at] = moved[at];
+  }
+}
+
 // bit_cast, bits_of
 template <class To, class From> DEVICE To bit_cast(From x) {
   To result;

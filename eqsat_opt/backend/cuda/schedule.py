@@ -9,7 +9,8 @@ from collections.abc import Mapping
 
 from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
 from eqsat_opt.backend.cuda.indices import BLOCK, FIRST_LOOP, THREAD, counter, weighted_sum
-from eqsat_opt.backend.cuda.layouts import Layout, Tuning, choose_box
+from eqsat_opt.backend.cuda.layouts import Layout, Tuning
+from eqsat_opt.backend.cuda.boxes import ranked_boxes
 from eqsat_opt.backend.cuda.nests import Access, Nest
 from eqsat_opt.backend.cuda.tiles import tiled
 from eqsat_opt.backend.cuda.walks import (
@@ -44,8 +45,8 @@ def scheduled(nest: Nest, tuning: Tuning) -> tuple[Nest, Schedule]:
             layouts = layouts_of(nest)
         dense = Layout.dense(nest.extents, size)
         staged = {access: layout for access, layout in layouts.items() if layout.is_scattered_by(dense.order)}
-        if staged and (box := choose_box(dense, list(staged.values()), _point_bytes(layouts), tuning)):
-            return nest, tiled(dense, layouts, staged, box, tuning)
+        if staged and (boxes := ranked_boxes(dense, list(staged.values()), _point_bytes(layouts), tuning)):
+            return nest, tiled(dense, layouts, staged, boxes, tuning)
     return nest, _streaming(nest, layouts, tuning)
 
 

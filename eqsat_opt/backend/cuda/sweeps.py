@@ -167,15 +167,19 @@ class SweepWriter:
         return self._move(verb, registers, access.array.name, transfer, lines)
 
     def _move(
-        self, verb: str, registers: str, memory: str, transfer: Transfer, before: Sequence[str] = ()
+        self, verb: str, group: str, memory: str, transfer: Transfer, before: Sequence[str] = ()
     ) -> Lines:
         parts, first = transfer.walk.width // transfer.width, _first_part(transfer)
         offset = self.indices.text(assign(transfer.offset, PART, first))
-        registers += f" + {self.indices.text(first)}" if parts > 1 else ""
+        registers = f"{group} + {self.indices.text(first)}" if parts > 1 else group
         line = f"{verb}<{1 if transfer.is_uniform else transfer.width}>({registers}, &{memory}[{offset}]);"
         if transfer.guards:
             line = f"if ({self._tests([assign(guard, PART, first) for guard in transfer.guards])}) {line}"
-        return unrolled(PART, parts, block("", [*before, line]) if before and parts == 1 else [*before, line])
+        lines = unrolled(PART, parts, block("", [*before, line]) if before and parts == 1 else [*before, line])
+        if transfer.rotation is None:
+            return lines
+        turn = f"rotate<{parts}>({group}, {'-' * (verb == 'load')}({self.indices.text(transfer.rotation)}));"
+        return [*lines, turn] if verb == "load" else [turn, *lines]
 
 
 def _first_part(transfer: Transfer) -> AffineExpr:

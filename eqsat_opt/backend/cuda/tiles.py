@@ -1,67 +1,45 @@
 """Schedules a nest in tiles, through which some arrays pass in shared memory."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from eqsat_opt.backend.cuda.banks import Positions, choose_padding
-from eqsat_opt.backend.cuda.indices import BLOCK, FIRST_LOOP, ZERO, counter, digits, weighted_sum
+from eqsat_opt.backend.cuda.banks import Moves, Padding, Positions, choose_padding
+from eqsat_opt.backend.cuda.indices import BLOCK, FIRST_LOOP, PART, THREAD, ZERO, assign, counter, digits, weighted_sum
 from eqsat_opt.backend.cuda.layouts import Box, Layout, Tuning
 from eqsat_opt.backend.cuda.nests import Access
-from eqsat_opt.backend.cuda.walks import (
-    Route,
-    Schedule,
-    Sweep,
-    Tile,
-    Transfer,
-    Walk,
-    direct,
-    overrun,
-    position_of,
-    thread_count,
-)
-from eqsat_opt.ir.affine import AffineExpr, Constant, evaluate
+from eqsat_opt.backend.cuda.walks import Route, Schedule, Sweep, Tile, Transfer, Walk, direct, overrun, position_of, thread_count
+from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, evaluate
+
+_MOST_TRIED_BOXES = 6
+_LOSS_TO_AVOID_CONFLICTS = 0.05
 
 
 def tiled(
-    lead: Layout, layouts: Mapping[Access, Layout], staged: Mapping[Access, Layout], box: Box, tuning: Tuning
+    lead: Layout,
+    layouts: Mapping[Access, Layout],
+    staged: Mapping[Access, Layout],
+    boxes: Sequence[tuple[float, Box]],
+    tuning: Tuning,
 ) -> Schedule:
-    order = lead.order
-    widths = {access: layout.width(order, box) for access, layout in layouts.items() if access not in staged}
-    width = min(
-        [lead.width(order, box), *(own for each, own in widths.items() if not layouts[each].is_broadcast)]
-    )
-    tiling = _Tiling(lead.extents, box, thread_count(math.prod(box) // width, tuning.threads))
+    """In the best of `boxes` that has no bank conflicts, unless only much worse ones might."""
+    close = [box for loss, box in boxes if loss <= boxes[0][0] + _LOSS_TO_AVOID_CONFLICTS]
+    tried = []
+    # Runs of whole warps are the likeliest to be free of conflicts.
+    for box in [close[0], *sorted(close[1:], key=lambda box: -_evenness(box, [lead, *staged.values()]))][:_MOST_TRIED_BOXES]:
+        tiling = _Tiling(lead, layouts, staged, box, tuning)
+        for sweep in tiling.sweeps():
+            tried.append((sweep, tiling))
+            if not sweep.conflicts:
+                return tiling.schedule(sweep)
+    sweep, tiling = min(tried, key=lambda pair: pair[0].conflicts)
+    return tiling.schedule(sweep)
 
-    def sweep(body: _Visit) -> Sweep:
-        routes = {
-            access: tiling.stage(access, staged[access], body)
-            if access in staged
-            else direct(access, layouts[access], body.walk, order, box)
-            for access in layouts
-        }
-        return Sweep(body.walk, routes)
 
-    best = sweep(tiling.visit([(loop, box[loop]) for loop in order], width))
-    strip = lead.strip(box)
-    keeps_vectors = all(layouts[each].width(order, strip) >= min(width, own) for each, own in widths.items())
-    if best.conflicts and keeps_vectors:
-        # A warp that takes several strips meets more banks if they are neighbours in the staged array.
-        across = dict.fromkeys([*next(iter(staged.values())).order, *order])
-        radices = [(loop, strip[loop]) for loop in order] + [
-            (loop, box[loop] // strip[loop]) for loop in across
-        ]
-        best = min(best, sweep(tiling.visit(radices, width)), key=lambda each: each.passes)
-    blocks = math.prod(tiling.counts)
-    # Blocks that run together write neighbouring tiles.
-    written = next(layout for access, layout in layouts.items() if access.array.is_output)
-    along = list(dict.fromkeys([*written.order, *order]))
-    places = digits(counter(BLOCK, blocks), [tiling.counts[loop] for loop in along])
-    indices = sorted(zip((FIRST_LOOP + loop for loop in along), places, strict=True))
-    tile_indices = {position: index for position, index in indices if not isinstance(index, Constant)}
-    return Schedule(blocks, tiling.threads, (best,), tile_indices, box)
+def _evenness(box: Box, layouts: Sequence[Layout]) -> int:
+    return max(math.gcd(layout.piece(layout.order, box)[0] // layout.element_size, 32 * layout.width(layout.order, box)) // layout.width(layout.order, box) for layout in layouts)
 
 
 @dataclass(frozen=True)
@@ -74,17 +52,44 @@ class _Visit:
     inside: Mapping[int, AffineExpr]
 
 
-@dataclass(frozen=True)
 class _Tiling:
-    extents: Sequence[int]
-    box: Box
-    threads: int
+    def __init__(
+        self, lead: Layout, layouts: Mapping[Access, Layout], staged: Mapping[Access, Layout], box: Box, tuning: Tuning
+    ) -> None:
+        self.lead, self.layouts, self.staged, self.box = lead, layouts, staged, box
+        self.counts = [-(-extent // size) for extent, size in zip(lead.extents, box, strict=True)]
+        self.followers = [lead, *(each for access, each in layouts.items() if access not in staged and not each.is_broadcast)]
+        self.width = min(layout.width(lead.order, box) for layout in self.followers)
+        self.threads = thread_count(math.prod(box) // self.width, tuning.threads)
 
-    @property
-    def counts(self) -> list[int]:
-        return [-(-extent // size) for extent, size in zip(self.extents, self.box, strict=True)]
+    def schedule(self, sweep: Sweep) -> Schedule:
+        """Blocks that run together write neighbouring tiles."""
+        written = next(layout for access, layout in self.layouts.items() if access.array.is_output)
+        along, blocks = list(dict.fromkeys([*written.order, *self.lead.order])), math.prod(self.counts)
+        places = digits(counter(BLOCK, blocks), [self.counts[loop] for loop in along])
+        indices = {FIRST_LOOP + loop: place for loop, place in zip(along, places, strict=True) if place != ZERO}
+        return Schedule(blocks, self.threads, (sweep,), indices, self.box)
 
-    def visit(self, radices: Sequence[tuple[int, int]], width: int) -> _Visit:
+    def sweeps(self) -> Iterator[Sweep]:
+        order, box = self.lead.order, self.box
+        strip = self.lead.strip(box)
+        # A warp that takes several strips meets more banks if they are neighbours in the staged array.
+        if strip != list(box) and all(each.width(order, strip) >= self.width and each.piece(order, strip)[1] == 32 for each in self.followers):
+            across = dict.fromkeys([*next(iter(self.staged.values())).order, *order])
+            radices = [(loop, strip[loop]) for loop in order] + [(loop, box[loop] // strip[loop]) for loop in across]
+            yield self._sweep(self._visit(radices, self.width))
+        yield self._sweep(self._visit([(loop, box[loop]) for loop in order], self.width))
+
+    def _sweep(self, body: _Visit) -> Sweep:
+        routes = {
+            access: self._stage(access, body)
+            if access in self.staged
+            else direct(access, layout, body.walk, self.lead.order, self.box)
+            for access, layout in self.layouts.items()
+        }
+        return Sweep(body.walk, routes)
+
+    def _visit(self, radices: Sequence[tuple[int, int]], width: int) -> _Visit:
         """Counts with a digit for each loop and size in `radices`, lowest first. A loop may have several."""
         sizes = [size for _, size in radices]
         count = math.prod(sizes)
@@ -101,20 +106,39 @@ class _Tiling:
         # The width divides the runs of the last tile too, so a group's first point speaks for all of it.
         limits = overrun(position, count, steps * self.threads * width)
         for loop in inside:
-            limits += overrun(point[loop], self.extents[loop], self.counts[loop] * self.box[loop])
+            limits += overrun(point[loop], self.lead.extents[loop], self.counts[loop] * self.box[loop])
         return _Visit(Walk(steps, width, point, tuple(limits)), count, position, inside)
 
-    def stage(self, access: Access, layout: Layout, body: _Visit) -> Route:
-        order = layout.order
-        own = self.visit([(loop, self.box[loop]) for loop in order], layout.width(order, self.box))
+    def _stage(self, access: Access, body: _Visit) -> Route:
+        """The tile lies in the array's own order or, if that has conflicts, perhaps in the body's."""
+        layout = self.staged[access]
+        own = self._visit([(loop, self.box[loop]) for loop in layout.order], layout.width(layout.order, self.box))
+        tile = self._tile(own, body, layout.order, layout.element_size)
+        if tile.cost.conflicts:
+            order = [loop for loop in self.lead.order if loop in layout.order]
+            tile = min(tile, self._tile(own, body, order, layout.element_size), key=lambda each: each.cost)
+        return Route(direct(access, layout, own.walk, layout.order, self.box).memory, tile)
+
+    def _tile(self, own: _Visit, body: _Visit, order: Sequence[int], element_size: int) -> Tile:
         places = [math.prod(self.box[loop] for loop in order[:at]) for at in range(len(order))]
-        position = weighted_sum(zip((body.inside[loop] for loop in order), places, strict=True))
-        visits = [self._positions(own, own.position), self._positions(body, position)]
-        padding = choose_padding(visits, layout.element_size, places[1:])
-        outer = Transfer(own.walk, padding.offset(own.position), padding.widths[0])
-        inner = Transfer(body.walk, padding.offset(position), padding.widths[1])
-        tile = Tile(padding.size(own.count), outer, inner, padding.cost)
-        return Route(direct(access, layout, own.walk, order, self.box).memory, tile)
+        visits = [
+            (visit, weighted_sum(zip((visit.inside[loop] for loop in order), places, strict=True)))
+            for visit in (own, body)
+        ]
+        padding = choose_padding([self._positions(*visit) for visit in visits], element_size, places[1:])
+        outer, inner = (
+            self._transfer(visit.walk, position, padding, moves)
+            for (visit, position), moves in zip(visits, padding.moves, strict=True)
+        )
+        return Tile(padding.size(own.count), outer, inner, padding.cost)
+
+    def _transfer(self, walk: Walk, position: AffineExpr, padding: Padding, moves: Moves) -> Transfer:
+        if not moves.rotation.shift:
+            return Transfer(walk, padding.offset(position), moves.width)
+        run = Binary("floordiv", counter(THREAD, self.threads), Constant(moves.rotation.lanes))
+        turn = weighted_sum([(run, moves.rotation.shift)])
+        part = Binary("mod", weighted_sum([(counter(PART, walk.width), 1), (turn, 1)]), Constant(walk.width))
+        return Transfer(walk, padding.offset(assign(position, PART, part)), 1, rotation=turn)
 
     def _positions(self, visit: _Visit, position: AffineExpr) -> Positions:
         step, thread, part = np.indices((visit.walk.steps, self.threads, visit.walk.width), np.int32)

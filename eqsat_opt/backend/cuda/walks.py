@@ -45,6 +45,8 @@ class Transfer:
     guards: tuple[AffineExpr, ...] = ()
     is_uniform: bool = False
     """Whether one element serves the whole group."""
+    rotation: AffineExpr | None = None
+    """How many elements later in its group a thread starts. The offset already says so."""
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,7 @@ class Sweep:
     routes: Mapping[Access, Route]
 
     @property
-    def passes(self) -> int:
-        return sum(route.tile.cost.passes for route in self.routes.values() if route.tile)
-
-    @property
-    def conflicts(self) -> int:
+    def conflicts(self) -> float:
         return sum(route.tile.cost.conflicts for route in self.routes.values() if route.tile)
 
 

@@ -36,6 +36,8 @@ class Traffic:
     """The part of `global_bytes` that moved 16 bytes a lane."""
     sectors: int
     """The 32-byte sectors of global memory that each request touched, summed."""
+    missed_sectors: int
+    """Those that a first-in, first-out cache of 4 MB did not hold. That is a tenth of an A100's L2."""
     shared_requests: int
     bank_conflicts: int
     """The extra passes that requests to shared memory needed."""

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include <unordered_map>
 #include <vector>
 
 struct Index { unsigned x; };
@@ -16,7 +17,7 @@ extern char __stop_shared_memory[] __attribute__((weak, visibility("hidden")));
 
 // These two mirror the structures in __init__.py.
 struct Report {
-  int64_t global_requests, global_bytes, vector_bytes, sectors, shared_requests, bank_conflicts;
+  int64_t global_requests, global_bytes, vector_bytes, sectors, missed_sectors, shared_requests, bank_conflicts;
   char fault[200];
 };
 
@@ -30,6 +31,7 @@ struct Job {
 namespace {
 
 constexpr int kWarp = 32, kSectorBytes = 32, kBankBytes = 4, kVectorBytes = 16;
+constexpr int64_t kCachedSectors = (4 << 20) / kSectorBytes;
 constexpr size_t kStackBytes = 128 << 10;
 
 struct Fiber {
@@ -66,6 +68,7 @@ jmp_buf scheduler;
 std::vector<Fiber> fibers;
 std::vector<Site> sites;
 std::vector<Use> uses;
+std::unordered_map<uintptr_t, int64_t> arrivals;  // for each sector, how many had missed when it entered the cache
 int64_t phase, first_phase_of_block;
 
 // Unlike swapcontext, these jumps make no system call.
@@ -157,13 +160,20 @@ void count_bank_conflicts(const Request& request, int bytes) {
   }
 }
 
+void count_sectors(const Request& request) {
+  uintptr_t sectors[kWarp + 1];
+  for (int at = distinct_units(request.addresses, kWarp, kSectorBytes, sectors); at--; ++report->sectors) {
+    int64_t& arrival = arrivals[sectors[at]];
+    if (!arrival || report->missed_sectors - arrival >= kCachedSectors) arrival = ++report->missed_sectors;
+  }
+}
+
 void finish_warp() {
   for (Site& site : sites) {
     for (const Request& request : site.requests) {
-      uintptr_t units[kWarp + 1];
       ++(site.is_shared ? report->shared_requests : report->global_requests);
       if (site.is_shared) count_bank_conflicts(request, site.bytes);
-      else report->sectors += distinct_units(request.addresses, kWarp, kSectorBytes, units);
+      else count_sectors(request);
     }
     site.requests.clear();
     memset(site.visits, 0, sizeof site.visits);
@@ -232,6 +242,7 @@ void on_access(const void* pointer, int bytes, bool is_store) {
 extern "C" void launch(const Job* given_job, Report* given_report) {
   job = given_job, report = given_report;
   sites.clear();
+  arrivals.clear();
   uses.assign(__stop_shared_memory - __start_shared_memory, Use());
   fibers.assign(job->threads, Fiber());
   char* const stacks = new char[job->threads * kStackBytes];

@@ -1,0 +1,59 @@
+"""Ranks the tiles that suit several layouts at once, by a rough estimate of the bandwidth that each loses."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
+from eqsat_opt.backend.cuda.layouts import SECTOR_BYTES, Box, Layout, Tuning
+
+_LARGEST_TILE_BYTES = 36 * 1024
+"""With its padding, this stays within the 48 KB that a kernel may declare."""
+_MOST_STEPS = 32
+"""Every step is unrolled and holds registers."""
+_MOST_BOXES = 1500
+
+
+def ranked_boxes(lead: Layout, staged: Sequence[Layout], point_bytes: int, tuning: Tuning) -> list[tuple[float, Box]]:
+    """Each with its loss, the least first. A box holds one run of each layout."""
+    layouts = list({tuple(layout.order): layout for layout in (lead, *staged)}.values())
+    most_points = min(_LARGEST_TILE_BYTES // sum(each.element_size for each in staged), 4 * tuning.block_bytes // point_bytes)
+    choices = [list(_runs(layout, most_points)) for layout in layouts]
+    while math.prod(map(len, choices)) > _MOST_BOXES:
+        longest = max(choices, key=len)
+        del longest[1::2]
+    boxes = {tuple(map(max, zip(*runs, strict=True))) for runs in itertools.product(*choices)}
+    losses = (
+        (_loss(box, [lead, *staged], point_bytes, tuning), box) for box in boxes if math.prod(box) <= most_points
+    )
+    return sorted(pair for pair in losses if math.isfinite(pair[0]))
+
+
+def _runs(layout: Layout, most_points: int) -> Iterator[Box]:
+    """Boxes that take some loops whole, and part of the next."""
+    box, covered = [1] * len(layout.extents), 1
+    for loop in layout.order:
+        extent = layout.extents[loop]
+        sizes = {extent, 96, *(1 << power for power in range(1, extent.bit_length()))}
+        sizes |= {size for size in range(2, min(extent, 160)) if not extent % size}
+        for box[loop] in sorted(size for size in sizes if size <= extent and size * covered <= most_points):
+            if covered * box[loop] * layout.element_size >= SECTOR_BYTES or covered * box[loop] == math.prod(
+                layout.extents[each] for each in layout.order
+            ):
+                yield tuple(box)
+        box[loop], covered = extent, covered * extent
+
+
+def _loss(box: Box, layouts: Sequence[Layout], point_bytes: int, tuning: Tuning) -> float:
+    extents, loss = layouts[0].extents, 0.0
+    for layout in layouts:
+        width, (run, alignment) = layout.width(layout.order, box), layout.piece(layout.order, box)
+        vector = width * layout.element_size
+        if math.prod(box[loop] for loop in layout.order) > tuning.threads * _MOST_STEPS * width:
+            return math.inf
+        # A run that starts inside a sector touches one more, and so may each request within it.
+        loss += (SECTOR_BYTES - alignment) * (1 / run + 0.5 / min(run, 32 * vector)) / 3
+        loss += 0.03 * max(0, math.log2(tuning.run_bytes / run)) ** 2 + 0.01 * math.log2(VECTOR_BYTES / vector)
+    blocks = math.prod(-(-extent // size) for extent, size in zip(extents, box, strict=True))
+    used = math.prod(extents) / blocks
+    return loss + 0.1 * (1 - used / math.prod(box)) + 0.02 * math.log2(used * point_bytes / tuning.block_bytes) ** 2
