@@ -1,12 +1,13 @@
 """Says whether the rules of a file are true."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from eqsat_opt.checking.checker import Checker
 from eqsat_opt.checking.rulebook import Clause, Rulebook
 from eqsat_opt.checking.verdicts import Verdict
 from eqsat_opt.egraph.rules.files import RulePaths, commands_of, read_sources
 from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script, load_program
+from eqsat_opt.egraph.rules.sexpr import Group
 from eqsat_opt.egraph.supervisor import EgglogError, Supervisor
 
 _PROGRAMS, _FEWEST_EACH, _MOST_EACH = 1500, 24, 300
@@ -19,17 +20,21 @@ def check(paths: RulePaths, samples: int | None = None) -> Iterator[Verdict]:
     """
     with Supervisor() as supervisor:
         book = Rulebook(load_program(paths, fast_math=True))
-        _compile(supervisor, book)
+        compile_rules(
+            supervisor,
+            book,
+            [item.command for item in book.clauses if not item.is_core and not book.is_packaged(item)],
+        )
         for subjects in subjects_by_file(book, paths):
             count = sum(map(book.is_rewrite, subjects))
             effort = samples or min(max(_PROGRAMS // max(count, 1), _FEWEST_EACH), _MOST_EACH)
             yield from Checker(supervisor, book, effort).verdicts(subjects)
 
 
-def _compile(supervisor: Supervisor, book: Rulebook) -> None:
-    """Lets egglog check the types in the users' files, as it would before an optimization."""
-    own = [clause.command for clause in book.clauses if not clause.is_core and not book.is_packaged(clause)]
-    script = Script([*book.declarations_for(own), *own])
+def compile_rules(supervisor: Supervisor, book: Rulebook, commands: Sequence[Group]) -> None:
+    """Lets egglog check their types, as it would before an optimization."""
+    script = Script([*book.declarations_for(commands), *commands])
+    supervisor.reset()
     try:
         supervisor.run(script.text, PROGRAM_NAME)
     except EgglogError as error:

@@ -68,7 +68,7 @@ class Checker:
             if clause in shares and proof.is_complete:
                 # Samples are then needed only for shapes, and to see that the rule fires.
                 shares[clause] = max(shares[clause] // 3, min(shares[clause], 12))
-        for factor in (1, 4):
+        for factor in (1, 4, 12):
             programs = {
                 clause: tester.generator(clause, is_fast_math).programs(factor * share)
                 for clause, share in shares.items()
@@ -80,7 +80,9 @@ class Checker:
             shares = {
                 clause: share
                 for clause, share in shares.items()
-                if tester.evidence[clause].held < share / 4 and not tester.evidence[clause].counterexample
+                if tester.evidence[clause].held < share / (4 * factor**2)
+                and (factor == 1 or (tester.effort < 50 and self.book.is_rewrite(clause)))
+                and not tester.evidence[clause].counterexample
             }
 
     def _reason_to_skip(self, clause: Clause) -> str | None:

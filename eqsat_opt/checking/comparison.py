@@ -93,6 +93,7 @@ class _Trial:
             )
         )
         self.was_defined = False
+        self.obstacle = "its left side was never defined"
 
     def _leeway(self) -> Leeway:
         kinds = {elements.kind(type.element) for type in self.types.values()}
@@ -118,7 +119,7 @@ class _Trial:
         if (inputs := self._search()) is not None:
             return self._counterexample(inputs)
         if not self.was_defined:
-            raise NoMeaning("its left side was never defined")
+            raise NoMeaning(self.obstacle)
         found = {item.type.element for item in self.inputs.values()} or {
             self.types[left].element for _ in [0] if left in self.types
         }
@@ -266,7 +267,10 @@ class _Trial:
         run = self._run(inputs, in_lanes)
         try:
             left = run[self.claim.left]
-        except (Error, IndexError, ValueError):
+        except (Error, IndexError, ValueError) as error:
+            self.obstacle = (
+                f"its left side does not run: {error.message if isinstance(error, Error) else error}"
+            )
             return False
         if not in_lanes and np.any(left.trap):
             return False

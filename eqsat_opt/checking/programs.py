@@ -9,7 +9,6 @@ from eqsat_opt.checking.proposals import PROPOSERS
 from eqsat_opt.checking.queries import Query
 from eqsat_opt.checking.rulebook import Clause
 from eqsat_opt.checking.stock import Stock
-from eqsat_opt.checking.unfolding import some_unfolding
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.ir.types import Type
 
@@ -58,7 +57,7 @@ class Generator:
 
     def _unfolding(self, query: Query) -> Query:
         if self.dice.chance(_USUAL_UNFOLDINGS / (len(self.unfoldings) + _USUAL_UNFOLDINGS)):
-            unfolding = some_unfolding(query, self.stock.derivation.fixed, self.dice, self.is_fast_math)
+            unfolding = self.stock.unfolder(self.is_fast_math).some(query, self.dice)
             self.unfoldings.setdefault(unfolding, 1)
             return unfolding
         return self.dice.choices(

@@ -1,7 +1,7 @@
 """What the terms of the generated programs refer to: their inputs, constants, bodies and types."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from eqsat_opt.backend.interpreter.meanings import MEANINGS
 from eqsat_opt.backend.interpreter.site import Site
 from eqsat_opt.checking.derivation import Derivation, Fact
 from eqsat_opt.checking.rulebook import Rulebook
+from eqsat_opt.checking.unfolding import Unfolder
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.forms import REQUIRED
 from eqsat_opt.egraph.bodies import body_facts
@@ -52,6 +53,8 @@ class Stock:
     def __init__(self, book: Rulebook) -> None:
         self.book = book
         self.derivation = Derivation(book)
+        self.unfolder = cache(partial(Unfolder, self.derivation))
+        """By whether fast-math is on."""
         self.calls = Calls(book.vocabulary)
         self.inputs: list[Input] = []
         self.types: dict[Term, Type] = {}

@@ -11,7 +11,8 @@ from eqsat_opt.egraph.terms import Term
 _PRODUCTS = (
     "dot",
     "conv",
-    "matmul",
+    "mat",
+    "connected",
     "einsum",
     "fft",
     "cholesky",

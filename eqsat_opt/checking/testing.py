@@ -44,7 +44,7 @@ class Tester:
     def share(self, clause: Clause, is_fast_math: bool) -> int:
         """How many programs the rule gets. A packaged helper also meets those of the rules it serves."""
         is_main = self.book.is_rewrite(clause) and clause.is_fast_math == is_fast_math
-        return self.effort if is_main or not self.book.is_packaged(clause) else max(self.effort // 8, 1)
+        return self.effort if is_main or not self.book.is_packaged(clause) else self.effort // 12
 
     def test(self, programs: Mapping[Clause, Sequence[Program]], is_fast_math: bool) -> None:
         """A rule that breaks the run is singled out, so that the others still get their evidence."""

@@ -48,9 +48,9 @@ def poisons(name: str, flags: frozenset[str], operands: Sequence[Array], result:
         found = ~((whole >= lowest) & (whole < lowest + count))
     for flag, read in (("nsw", as_signed), ("nuw", bits_of)):
         if flag in flags:
-            numbers = [np.array(read(x), object, ndmin=1) for x in operands]
+            numbers = [np.atleast_1d(read(x)).astype(object) for x in operands]
             if name == "arith.shli":
-                numbers[1] = np.array(np.minimum(bits_of(operands[1]), 64), object, ndmin=1)
+                numbers[1] = np.atleast_1d(np.minimum(bits_of(operands[1]), 64)).astype(object)
             found = found | (OVERFLOWING[name](*numbers) != read(result).astype(object)).reshape(result.shape)
     for flag, test in (("nnan", np.isnan), ("ninf", np.isinf)):
         for x in (*operands, result) if flag in flags else ():

@@ -21,7 +21,6 @@ from eqsat_opt.checking.queries import Atom, Query, Variable
 from eqsat_opt.checking.rulebook import Clause
 from eqsat_opt.checking.stock import ELEMENTWISE, Stock
 from eqsat_opt.checking.undefined import REGROUPING_FLAGS
-from eqsat_opt.checking.unfolding import all_unfoldings
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.attribute_kinds import Flags
 from eqsat_opt.dialects.forms import Attribute
@@ -93,7 +92,7 @@ def cases_of(stock: Stock, clause: Clause) -> list[Case]:
             for union in clause.unions
         ]
         for depth in (4, 2, 1, 0):
-            unfoldings = all_unfoldings(query.settled(), stock.derivation.fixed, clause.is_fast_math, depth)
+            unfoldings = stock.unfolder(clause.is_fast_math).all(query.settled(), depth)
             if len(queries := list(itertools.islice(unfoldings, _MOST_UNFOLDINGS + 1))) <= _MOST_UNFOLDINGS:
                 break
         for unfolded in queries:

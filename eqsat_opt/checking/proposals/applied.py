@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from eqsat_opt.checking.building import Draft
 from eqsat_opt.checking.dice import Dice, Ints
 from eqsat_opt.checking.primitives import Mismatch
-from eqsat_opt.checking.proposals.layout import refactored
+from eqsat_opt.checking.proposals.layout import refactored, shape_of_rank
 from eqsat_opt.checking.proposals.scalars import expansion_of, operator_name
 from eqsat_opt.dialects import FORMS
 
@@ -44,6 +44,18 @@ _RECIPES: dict[str, _Recipe] = {
     r"transpose_conv": lambda dice, shape, n, k: [_Listing((1, 3, 4, k)), (k, 1, 1, n), (1, 3, 4, n), (k,)],
     r"\w*pool(_2d)?": lambda dice, shape, n, k: [(1, 3, 4, n)],
 }
+_PRODUCTS = {
+    f"linalg.{prefix}{name}": ",".join(batch + letters for letters in labels.split(","))
+    for prefix, batch in (("", ""), ("batch_", "b"))
+    for name, labels in {
+        "matmul": "mk,kn,mn",
+        "matmul_transpose_a": "km,kn,mn",
+        "matmul_transpose_b": "mk,nk,mn",
+        "matvec": "mk,k,m",
+        "vecmat": "k,kn,n",
+        "dot": "k,k,",
+    }.items()
+}
 
 
 def propose(op: Draft) -> None:
@@ -56,8 +68,8 @@ def propose(op: Draft) -> None:
     for at, shape in zip(places, _shapes(op, name, len(places)), strict=True):
         if isinstance(shape, _Listing):
             op.listing(at, shape.content)
-        else:
-            op.operand(at, shape)
+        elif op.operand(at, shape).shape != tuple(shape) and name in _PRODUCTS:
+            raise Mismatch
     if "Values" in inputs:
         op.operands(inputs.index("Values"), [op.want.shape] * dice.randint(1, 3))
     op.attribute(0, lambda: expansion_of(op, declared, op.want.element, op.want).args[0])
@@ -65,9 +77,10 @@ def propose(op: Draft) -> None:
 
 def _shapes(op: Draft, name: str, count: int) -> list[Any]:
     dice, n = op.dice, op.dice.extent() or 1
-    if not op.builder.stock.takes_given_type(op.atom.head):
-        rank = op.want.rank
-        return [(n,) * max(0, rank + dice.choice((0, 0, 0, 1, -1))) for _ in range(count - 1)] + [(n,) * rank]
+    if name in _PRODUCTS:
+        *operands, result = _PRODUCTS[name].split(",")
+        extents = dict(zip("k" + result, (n, *shape_of_rank(op, len(result))), strict=True))
+        return [[extents[letter] for letter in letters] for letters in (*operands, result)]
     for pattern, recipe in _RECIPES.items():
         if re.fullmatch(pattern, name.partition(".")[2].lower()):
             return recipe(dice, op.want.shape, n, dice.extent() or 1)

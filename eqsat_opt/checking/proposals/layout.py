@@ -225,6 +225,8 @@ def _dynamic_update_slice(op: Draft) -> None:
 
 def _concatenate(op: Draft) -> None:
     dice, builder = op.dice, op.builder
+    if not op.want.rank:
+        op.want = op.want.tensor(dice.shape(1), op.want.element)
     count, like = op.length(dice.choice((1, 2, 2, 2, 3, 3, 4)), 0), [op.want]
     dim = op.attribute(1, lambda: dice.randrange(op.want.rank))
     cuts = sorted(dice.randint(0, op.want.shape[dim]) for _ in range(count - 1))
