@@ -101,22 +101,22 @@ def _facts(nodes: Sequence[Node]) -> str:
     for number, node in enumerate(nodes):
         if not isinstance(node, Pointwise | Reduction | Update) or node.points > _LARGEST_FACT:
             continue
-        facts.add(f'(op-kind {NUMBER} "{node.kind}")', number)
+        facts.add(f'(node-kind {NUMBER} "{node.kind}")', number)
         if isinstance(node, Pointwise):
-            facts.add(f"(op-is-pointwise {NUMBER})", number)
+            facts.add(f"(node-is-pointwise {NUMBER})", number)
         elif isinstance(node, Reduction) and node.kind != "window":
-            facts.add(f"(op-reduces {NUMBER} (InRows {NUMBER} {NUMBER} {NUMBER}))", number, *node.rows)
+            facts.add(f"(node-reduces {NUMBER} (InRows {NUMBER} {NUMBER} {NUMBER}))", number, *node.rows)
         first = len(node.results) if isinstance(node, Update) else 0
         for at, (x, route) in enumerate(node.operands[first:], first):
             if isinstance(x, Buffer) and x.storage in numbers:
-                relation = "op-reads" if x.shape == x.storage.shape else "op-reads-reshaped"
+                relation = "node-reads" if x.shape == x.storage.shape else "node-reads-reshaped"
                 facts.add(f"({relation} {NUMBER} {NUMBER} {NUMBER})", number, at, numbers[x.storage])
                 if isinstance(node, Update) or node.kind == "scan":
                     continue
                 if route is None:
-                    facts.add(f"(op-keeps-offset {NUMBER} {NUMBER})", number, at)
+                    facts.add(f"(node-keeps-offset {NUMBER} {NUMBER})", number, at)
                 else:
                     facts.add(
-                        f"(op-keeps-indices {NUMBER} {NUMBER} {NUMBER} {NUMBER})", number, at, *route[1:]
+                        f"(node-keeps-indices {NUMBER} {NUMBER} {NUMBER} {NUMBER})", number, at, *route[1:]
                     )
     return facts.text()

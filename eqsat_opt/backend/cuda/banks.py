@@ -76,23 +76,39 @@ def choose_padding(visits: Sequence[Positions], element_size: int, row_lengths: 
     options = [list(_options(positions, element_size)) for positions in visits]
     simple, others = _candidates(tuple(row_lengths), element_size, int(visits[0].max()) + 1)
     found = _without_conflicts(simple, options) or _without_conflicts(others, options)
-    return found or min((_least_bad(gaps, options) for gaps in simple[:_MOST_CHECKED]), key=lambda each: each.cost)
+    return found or min(
+        (_least_bad(gaps, options) for gaps in simple[:_MOST_CHECKED]), key=lambda each: each.cost
+    )
 
 
 @lru_cache(maxsize=64)
 def _candidates(row_lengths: tuple[int, ...], element_size: int, count: int) -> tuple[Numbers, Numbers]:
     """A row for each padding, with the period and the length of two gaps: the likeliest, and the others."""
     unit, line = max(1, _BANK_BYTES // element_size), _ROW_BYTES // element_size
-    periods = sorted({row << shift for row in (*row_lengths, line) for shift in range(5) if 1 < row << shift < count})
-    gaps = [(period, length) for period in periods for length in range(unit, line, unit) if length <= period * _MOST_GROWTH]
+    periods = sorted(
+        {row << shift for row in (*row_lengths, line) for shift in range(5) if 1 < row << shift < count}
+    )
+    gaps = [
+        (period, length)
+        for period in periods
+        for length in range(unit, line, unit)
+        if length <= period * _MOST_GROWTH
+    ]
     likely = [gap for gap in gaps if gap[1] in (unit, VECTOR_BYTES // element_size)]
-    pairs = [(*one, *other) for one in likely for other in gaps if other[0] / one[0] in (2, 4, 8, 16) and (other[1] // unit).bit_count() < 3]
+    pairs = [
+        (*one, *other)
+        for one in likely
+        for other in gaps
+        if other[0] / one[0] in (2, 4, 8, 16) and (other[1] // unit).bit_count() < 3
+    ]
 
     def table(rows: list[tuple[int, ...]]) -> Numbers:
         growths = sorted((row[1] / row[0] + row[3] / row[2], row) for row in rows)
         return np.array([row for growth, row in growths if growth <= _MOST_GROWTH], np.int32).reshape(-1, 4)
 
-    return table([(1, 0, 1, 0), *((*gap, 1, 0) for gap in likely)]), table([*((*gap, 1, 0) for gap in gaps), *pairs])
+    return table([(1, 0, 1, 0), *((*gap, 1, 0) for gap in likely)]), table(
+        [*((*gap, 1, 0) for gap in gaps), *pairs]
+    )
 
 
 def _without_conflicts(candidates: Numbers, options: Sequence[Sequence["_Option"]]) -> Padding | None:
@@ -109,7 +125,9 @@ def _without_conflicts(candidates: Numbers, options: Sequence[Sequence["_Option"
         picks.append(pick)
     for best in np.argsort(totals, kind="stable")[:_MOST_CHECKED]:
         chosen = [own[pick[best]] for own, pick in zip(options, picks, strict=True)]
-        if np.isfinite(totals[best]) and not any(each.conflicts(candidates[best, None], slice(None)) for each in chosen):
+        if np.isfinite(totals[best]) and not any(
+            each.conflicts(candidates[best, None], slice(None)) for each in chosen
+        ):
             return _padding(candidates[best], chosen, 0)
     return None
 
@@ -146,7 +164,11 @@ def _options(positions: Positions, element_size: int) -> Iterator[_Option]:
     """The cheapest first."""
     group, widest = positions.shape[1], _width(positions, element_size)
     plain = [Moves(widest >> halvings, Rotation()) for halvings in range(widest.bit_length())]
-    shifts = [1 << power for power in range((group - 1).bit_length()) if 1 << power <= _BANK_BYTES // element_size or not power]
+    shifts = [
+        1 << power
+        for power in range((group - 1).bit_length())
+        if 1 << power <= _BANK_BYTES // element_size or not power
+    ]
     rotated = [
         Moves(1, Rotation(lanes, shift))
         for shift in shifts

@@ -14,17 +14,24 @@ _MOST_STEPS = 32
 _MOST_BOXES = 1500
 
 
-def ranked_boxes(lead: Layout, staged: Sequence[Layout], point_bytes: int, tuning: Tuning) -> list[tuple[float, Box]]:
+def ranked_boxes(
+    lead: Layout, staged: Sequence[Layout], point_bytes: int, tuning: Tuning
+) -> list[tuple[float, Box]]:
     """Each with its loss, the least first. A box holds one run of each layout."""
     layouts = list({tuple(layout.order): layout for layout in (lead, *staged)}.values())
-    most_points = min(_LARGEST_TILE_BYTES // sum(each.element_size for each in staged), 4 * tuning.block_bytes // point_bytes)
+    most_points = min(
+        _LARGEST_TILE_BYTES // sum(each.element_size for each in staged),
+        4 * tuning.block_bytes // point_bytes,
+    )
     choices = [list(_runs(layout, most_points)) for layout in layouts]
     while math.prod(map(len, choices)) > _MOST_BOXES:
         longest = max(choices, key=len)
         del longest[1::2]
     boxes = {tuple(map(max, zip(*runs, strict=True))) for runs in itertools.product(*choices)}
     losses = (
-        (_loss(box, [lead, *staged], point_bytes, tuning), box) for box in boxes if math.prod(box) <= most_points
+        (_loss(box, [lead, *staged], point_bytes, tuning), box)
+        for box in boxes
+        if math.prod(box) <= most_points
     )
     return sorted(pair for pair in losses if math.isfinite(pair[0]))
 
@@ -53,7 +60,13 @@ def _loss(box: Box, layouts: Sequence[Layout], point_bytes: int, tuning: Tuning)
             return math.inf
         # A run that starts inside a sector touches one more, and so may each request within it.
         loss += (SECTOR_BYTES - alignment) * (1 / run + 0.5 / min(run, 32 * vector)) / 3
-        loss += 0.03 * max(0, math.log2(tuning.run_bytes / run)) ** 2 + 0.01 * math.log2(VECTOR_BYTES / vector)
+        loss += 0.03 * max(0, math.log2(tuning.run_bytes / run)) ** 2 + 0.01 * math.log2(
+            VECTOR_BYTES / vector
+        )
     blocks = math.prod(-(-extent // size) for extent, size in zip(extents, box, strict=True))
     used = math.prod(extents) / blocks
-    return loss + 0.1 * (1 - used / math.prod(box)) + 0.02 * math.log2(used * point_bytes / tuning.block_bytes) ** 2
+    return (
+        loss
+        + 0.1 * (1 - used / math.prod(box))
+        + 0.02 * math.log2(used * point_bytes / tuning.block_bytes) ** 2
+    )

@@ -107,7 +107,9 @@ def _calls(
         for views in itertools.product(lefts, rights, _result_views(node, user))
         if (gemm := _fitted(node, views))
     ]
-    views, gemm = min(fits, key=lambda fit: sum(view.cost for view in fit[0]) + LAUNCH_BYTES * len(fit[1].starts))
+    views, gemm = min(
+        fits, key=lambda fit: sum(view.cost for view in fit[0]) + LAUNCH_BYTES * len(fit[1].starts)
+    )
     site, operands = Site(node.op, (), {}, []), []
     for view, dims in zip(views, node.dims, strict=False):
         order = view.copy_order

@@ -175,7 +175,9 @@ class SweepWriter:
         line = f"{verb}<{1 if transfer.is_uniform else transfer.width}>({registers}, &{memory}[{offset}]);"
         if transfer.guards:
             line = f"if ({self._tests([assign(guard, PART, first) for guard in transfer.guards])}) {line}"
-        lines = unrolled(PART, parts, block("", [*before, line]) if before and parts == 1 else [*before, line])
+        lines = unrolled(
+            PART, parts, block("", [*before, line]) if before and parts == 1 else [*before, line]
+        )
         if transfer.rotation is None:
             return lines
         turn = f"rotate<{parts}>({group}, {'-' * (verb == 'load')}({self.indices.text(transfer.rotation)}));"

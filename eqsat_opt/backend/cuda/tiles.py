@@ -7,10 +7,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsat_opt.backend.cuda.banks import Moves, Padding, Positions, choose_padding
-from eqsat_opt.backend.cuda.indices import BLOCK, FIRST_LOOP, PART, THREAD, ZERO, assign, counter, digits, weighted_sum
+from eqsat_opt.backend.cuda.indices import (
+    BLOCK,
+    FIRST_LOOP,
+    PART,
+    THREAD,
+    ZERO,
+    assign,
+    counter,
+    digits,
+    weighted_sum,
+)
 from eqsat_opt.backend.cuda.layouts import Box, Layout, Tuning
 from eqsat_opt.backend.cuda.nests import Access
-from eqsat_opt.backend.cuda.walks import Route, Schedule, Sweep, Tile, Transfer, Walk, direct, overrun, position_of, thread_count
+from eqsat_opt.backend.cuda.walks import (
+    Route,
+    Schedule,
+    Sweep,
+    Tile,
+    Transfer,
+    Walk,
+    direct,
+    overrun,
+    position_of,
+    thread_count,
+)
 from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, evaluate
 
 _MOST_TRIED_BOXES = 6
@@ -28,7 +49,9 @@ def tiled(
     close = [box for loss, box in boxes if loss <= boxes[0][0] + _LOSS_TO_AVOID_CONFLICTS]
     tried = []
     # Runs of whole warps are the likeliest to be free of conflicts.
-    for box in [close[0], *sorted(close[1:], key=lambda box: -_evenness(box, [lead, *staged.values()]))][:_MOST_TRIED_BOXES]:
+    for box in [close[0], *sorted(close[1:], key=lambda box: -_evenness(box, [lead, *staged.values()]))][
+        :_MOST_TRIED_BOXES
+    ]:
         tiling = _Tiling(lead, layouts, staged, box, tuning)
         for sweep in tiling.sweeps():
             tried.append((sweep, tiling))
@@ -39,7 +62,13 @@ def tiled(
 
 
 def _evenness(box: Box, layouts: Sequence[Layout]) -> int:
-    return max(math.gcd(layout.piece(layout.order, box)[0] // layout.element_size, 32 * layout.width(layout.order, box)) // layout.width(layout.order, box) for layout in layouts)
+    return max(
+        math.gcd(
+            layout.piece(layout.order, box)[0] // layout.element_size, 32 * layout.width(layout.order, box)
+        )
+        // layout.width(layout.order, box)
+        for layout in layouts
+    )
 
 
 @dataclass(frozen=True)
@@ -54,11 +83,19 @@ class _Visit:
 
 class _Tiling:
     def __init__(
-        self, lead: Layout, layouts: Mapping[Access, Layout], staged: Mapping[Access, Layout], box: Box, tuning: Tuning
+        self,
+        lead: Layout,
+        layouts: Mapping[Access, Layout],
+        staged: Mapping[Access, Layout],
+        box: Box,
+        tuning: Tuning,
     ) -> None:
         self.lead, self.layouts, self.staged, self.box = lead, layouts, staged, box
         self.counts = [-(-extent // size) for extent, size in zip(lead.extents, box, strict=True)]
-        self.followers = [lead, *(each for access, each in layouts.items() if access not in staged and not each.is_broadcast)]
+        self.followers = [
+            lead,
+            *(each for access, each in layouts.items() if access not in staged and not each.is_broadcast),
+        ]
         self.width = min(layout.width(lead.order, box) for layout in self.followers)
         self.threads = thread_count(math.prod(box) // self.width, tuning.threads)
 
@@ -67,16 +104,23 @@ class _Tiling:
         written = next(layout for access, layout in self.layouts.items() if access.array.is_output)
         along, blocks = list(dict.fromkeys([*written.order, *self.lead.order])), math.prod(self.counts)
         places = digits(counter(BLOCK, blocks), [self.counts[loop] for loop in along])
-        indices = {FIRST_LOOP + loop: place for loop, place in zip(along, places, strict=True) if place != ZERO}
+        indices = {
+            FIRST_LOOP + loop: place for loop, place in zip(along, places, strict=True) if place != ZERO
+        }
         return Schedule(blocks, self.threads, (sweep,), indices, self.box)
 
     def sweeps(self) -> Iterator[Sweep]:
         order, box = self.lead.order, self.box
         strip = self.lead.strip(box)
         # A warp that takes several strips meets more banks if they are neighbours in the staged array.
-        if strip != list(box) and all(each.width(order, strip) >= self.width and each.piece(order, strip)[1] == 32 for each in self.followers):
+        if strip != list(box) and all(
+            each.width(order, strip) >= self.width and each.piece(order, strip)[1] == 32
+            for each in self.followers
+        ):
             across = dict.fromkeys([*next(iter(self.staged.values())).order, *order])
-            radices = [(loop, strip[loop]) for loop in order] + [(loop, box[loop] // strip[loop]) for loop in across]
+            radices = [(loop, strip[loop]) for loop in order] + [
+                (loop, box[loop] // strip[loop]) for loop in across
+            ]
             yield self._sweep(self._visit(radices, self.width))
         yield self._sweep(self._visit([(loop, box[loop]) for loop in order], self.width))
 
@@ -112,7 +156,9 @@ class _Tiling:
     def _stage(self, access: Access, body: _Visit) -> Route:
         """The tile lies in the array's own order or, if that has conflicts, perhaps in the body's."""
         layout = self.staged[access]
-        own = self._visit([(loop, self.box[loop]) for loop in layout.order], layout.width(layout.order, self.box))
+        own = self._visit(
+            [(loop, self.box[loop]) for loop in layout.order], layout.width(layout.order, self.box)
+        )
         tile = self._tile(own, body, layout.order, layout.element_size)
         if tile.cost.conflicts:
             order = [loop for loop in self.lead.order if loop in layout.order]

@@ -97,12 +97,16 @@ class Writer:
             self.values.append(step(self.random.choice(usable[-2:])))
         results = [self.values[-1], *self.random.sample(self.values, 2)]
         types = [tensor(shape, self.element) for _, shape in results]
-        names = [f"%r{at} = stablehlo.optimization_barrier {x} : {types[at]}" for at, (x, _) in enumerate(results)]
+        names = [
+            f"%r{at} = stablehlo.optimization_barrier {x} : {types[at]}" for at, (x, _) in enumerate(results)
+        ]
         return function(name, self.inputs, types, "\n".join(self.lines + names))
 
 
 def random_programs(seeds):
-    return "".join(Writer(Random(seed), ("i8", "i16", "i32", "i64")[seed % 4]).text(f"case{seed}") for seed in seeds)
+    return "".join(
+        Writer(Random(seed), ("i8", "i16", "i32", "i64")[seed % 4]).text(f"case{seed}") for seed in seeds
+    )
 
 
 @pytest.fixture(scope="module")
