@@ -13,8 +13,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from eqsat_opt.backend.loops import loop_extents
+from eqsat_opt.dialects.nests import NESTS, indexing_maps
 from eqsat_opt.frontend.parser import parse
 from eqsat_opt.ir.location import Source
+from eqsat_opt.ir.operations import Operation
 
 FORMS = {
     "dot_general": "stablehlo.dot_general {}, {}, contracting_dims = [1] x [0]",
@@ -59,14 +62,16 @@ def least_multiplications(extents: Sequence[int]) -> int:
 
 def multiplications(text: str) -> int:
     """Those of all the products in a module."""
-    return sum(
-        math.prod(op.results[0].type.shape)
-        * math.prod(
-            op.operands[0].type.shape[dim] for dim in op.attributes.get("lhs_contracting_dimensions", [-1])
-        )
-        for op in parse(Source.of("<chain>", text)).body.walk()
-        if op.name.removeprefix("stablehlo.") in FORMS
-    )
+    return sum(map(_multiplications_of, parse(Source.of("<chain>", text)).body.walk()))
+
+
+def _multiplications_of(op: Operation) -> int:
+    if op.name in NESTS:
+        return math.prod(loop_extents(indexing_maps(op), [value.type.shape for value in op.operands]))
+    if op.name.removeprefix("stablehlo.") not in FORMS:
+        return 0
+    summed = op.attributes.get("lhs_contracting_dimensions", [-1])
+    return op.results[0].type.size * math.prod(op.operands[0].type.shape[dim] for dim in summed)
 
 
 def children_cpu_seconds() -> float:
@@ -74,13 +79,18 @@ def children_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def timed_run(text: str, *flags: str) -> tuple[str, float, float]:
+    """The output of `eqsat-opt`, and its wall and CPU seconds."""
+    command = [str(Path(sys.executable).with_name("eqsat-opt")), *flags, "-"]
+    wall, cpu = time.perf_counter(), children_cpu_seconds()
+    result = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return result, time.perf_counter() - wall, children_cpu_seconds() - cpu
+
+
 def report(length: int, op: str) -> bool:
     extents = random_extents(length)
     text = chain(extents, op)
-    command = [str(Path(sys.executable).with_name("eqsat-opt")), "--fast-math", "-"]
-    wall, cpu = time.perf_counter(), children_cpu_seconds()
-    result = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
-    wall, cpu = time.perf_counter() - wall, children_cpu_seconds() - cpu
+    result, wall, cpu = timed_run(text, "--fast-math")
     found, least = multiplications(result), least_multiplications(extents)
     print(f"| {length} | {op} | {multiplications(text):,} | {found:,} | {least:,} | {wall:.2f} | {cpu:.2f} |")
     return found == least

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -20,11 +21,13 @@ from eqsat_opt.ir.location import Source
 from eqsat_opt.ir.types import Type
 
 MLIR_OPT, RUNNER, LINKER = "mlir-opt-22", "mlir-runner-22", "g++"
+LIBC = ctypes.CDLL(None)
 
 _PASSES = """func.func(tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith{include-apply-rescale},
     tosa-to-tensor,convert-elementwise-to-linalg,llvm-request-c-wrappers),
     one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map
-    allow-return-allocs-from-loops},convert-linalg-to-loops,expand-strided-metadata,lower-affine,arith-expand,
+    allow-return-allocs-from-loops},buffer-deallocation-pipeline,convert-bufferization-to-memref,
+    convert-linalg-to-loops,expand-strided-metadata,lower-affine,arith-expand,
     convert-scf-to-cf,convert-math-to-funcs,convert-to-llvm,reconcile-unrealized-casts"""
 _IDLE = "func.func @idle_entry() { return }"
 
@@ -70,14 +73,18 @@ def _result(found: Any, type: Type) -> Array:
     if not type.container:
         return np.array(found, dtype)
     memory = (ctypes.c_char * (int(np.prod(found.sizes)) * dtype.itemsize)).from_address(found.data)
-    return np.frombuffer(memory, dtype).reshape(found.sizes)
+    result = np.frombuffer(memory, dtype).reshape(found.sizes).copy()
+    LIBC.free(ctypes.c_void_p(found.allocated))
+    return result
 
 
 class Library:
-    """The public functions of a module, at -O3. Nothing that they allocate is freed."""
+    """The public functions of a module, compiled at an -O level."""
 
     def __init__(self, text: str, level: int = 3) -> None:
         self.functions = entry.functions(parse(Source.of("<native>", text)))
+        self.seconds = 0.0
+        """The CPU time of the last call."""
         flat = re.sub(r"^module \{\n(.*)^\}", r"\1", mlir_opt(text), flags=re.DOTALL | re.MULTILINE)
         lowered = mlir_opt(flat + _IDLE, f"--pass-pipeline=builtin.module({_PASSES})")
         utilities = Path(shutil.which(RUNNER) or "").resolve().parents[1] / "lib"
@@ -95,12 +102,13 @@ class Library:
         types = [as_tensor(type) for type in returned]
         arguments = [_argument(x, as_tensor(type)) for x, type in zip(inputs, declared, strict=True)]
         function = self.library[f"_mlir_ciface_{name}"]
-        if len(types) == 1 and not types[0].container:
-            function.restype = _c_type(types[0])
-            found = [function(*arguments)]
-        else:
-            results = _structure([(str(at), _c_type(type)) for at, type in enumerate(types)])()
-            function(*([ctypes.pointer(results)] if types else []), *arguments)
-            found = [getattr(results, str(at)) for at in range(len(types))]
+        results = _structure([(str(at), _c_type(type)) for at, type in enumerate(types)])()
+        is_returned = len(types) == 1 and not types[0].container
+        function.restype = _c_type(types[0]) if is_returned else None
+        arguments[:0] = [ctypes.pointer(results)] if types and not is_returned else []
+        started = time.thread_time()
+        scalar = function(*arguments)
+        self.seconds = time.thread_time() - started
+        found = [scalar] if is_returned else [getattr(results, str(at)) for at in range(len(types))]
         buffers = [x for x, type in zip(inputs, declared, strict=True) if is_memref(type)]
         return [*map(_result, found, types), *buffers]
