@@ -28,6 +28,8 @@ class Catalogue:
         self.strategies: dict[Operation, tuple[Strategy, ...]] = {}
         """Empty for an op that no rule speaks of."""
         self.halos: dict[Operation, list[Halo]] = {}
+        self.foreign: set[Operation] = set()
+        """The ops that a rule file declares to be pure."""
         self.shardings: dict[Shape, list[Sharding]] = defaultdict(list)
         self.steps: dict[Shape, list[Step]] = defaultdict(list)
         self._decoded: dict[Term, Sharding] = {}

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
 
 from eqsat_opt.ir.location import Location
 from eqsat_opt.ir.operations import REGION_SLOT, Block, Operation, Region, Value
-from eqsat_opt.ir.types import Type
+from eqsat_opt.ir.types import DYNAMIC, Type
 from eqsat_opt.sharding.annotations import symbol_of, text_op
 from eqsat_opt.sharding.shardings import Axes, Mesh, Sharding, Step, Unsupported
 
@@ -162,8 +163,13 @@ class MeshCollectives(Collectives):
                 raise Unsupported(f"the {self.mesh.dialect} dialect has no {step.kind}", self.location())
         dialect = self.mesh.dialect
         axes = f"{'mesh' if dialect == 'mesh' else 'grid'}_axes = {list(step.axes)}"
-        template = f"{dialect}.{name} % on {symbol_of(self.mesh)} {axes}{rest} : {source.type} -> {type}"
-        return self.text(template, [source], type)
+        made = type
+        if name in ("all_gather", "all_to_all") and source.type.shape[dim := step.joined_dim] == DYNAMIC:
+            # The dialect cannot know that tiles of a dynamic extent make a static whole.
+            made = replace(type, shape=(*type.shape[:dim], DYNAMIC, *type.shape[dim + 1 :]))
+        template = f"{dialect}.{name} % on {symbol_of(self.mesh)} {axes}{rest} : {source.type} -> {made}"
+        result = self.text(template, [source], made)
+        return result if made == type else self.text(f"tensor.cast % : {made} to {type}", [result], type)
 
     def position(self, axes: Axes) -> Value:
         """On an axis of dynamic size, only whether it is 0 has a meaning."""

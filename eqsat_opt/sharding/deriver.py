@@ -28,12 +28,16 @@ class Deriver:
 
     def derive(self, questions: Questions, catalogue: Catalogue) -> None:
         """Answers the questions that are new. Raises `Overrun` at a limit."""
-        engine, supervisor = self.engine, self.engine.supervisor
         facts = questions.take_facts()
-        facts = facts if questions is self.current else questions.all_facts
-        if not facts and questions is self.current:
-            catalogue.assign(questions.numbers)
-            return
+        if questions is not self.current:
+            self._run(questions, questions.all_facts, catalogue)
+        elif facts:
+            self._run(questions, facts, catalogue)
+        catalogue.assign(questions.numbers)
+        catalogue.foreign = questions.foreign
+
+    def _run(self, questions: Questions, facts: str, catalogue: Catalogue) -> None:
+        engine, supervisor = self.engine, self.engine.supervisor
         supervisor.deadline = time.monotonic() + max(engine.limits.time_limit, _LEAST_SECONDS)
         supervisor.memory_bytes = engine.limits.memory_limit * (1 << 30)
         try:
@@ -48,7 +52,6 @@ class Deriver:
         finally:
             supervisor.deadline = supervisor.memory_bytes = math.inf
         catalogue.read(tables, {number: op for op, number in questions.numbers.items()})
-        catalogue.assign(questions.numbers)
         for name in engine.statistics.matches.keys() & report.matches.keys():
             engine.statistics.matches[name] += report.matches[name]
 

@@ -18,6 +18,7 @@ from eqsat_opt.sharding.plan import (
     LOOPS,
     MANUAL,
     SDY_CONSTANT,
+    Flow,
     Plan,
     Use,
     blocks_of,
@@ -178,7 +179,7 @@ class Drafter:
     def _meet(self, uses: list[Use], results: list[Value], op: Operation | None = None) -> None:
         """Values that have one sharding, of any kind that their annotations allow."""
         annotations = self.plan.annotations
-        values = [*(user.operands[index] for user, index in uses), *results]
+        values = [*(inputs_of(user)[index] for user, index in uses), *results]
         if not values or not all(is_shardable(value.type) for value in values):
             return
         if len({value.type.shape for value in values}) > 1:
@@ -210,6 +211,11 @@ class Drafter:
         uses = [(op, index) for index in range(len(inputs)) if (op, index) in self.inputs]
         results = [value for value in op.results if value in self.tensors]
         strategies: Sequence[Strategy] = self.catalogue.strategies.get(op, ())
+        if op.name == MANUAL and not self.plan.is_partitioned:
+            # Shardy carries what the open dimensions take into the body.
+            for flow in (*(Flow([use], []) for use in uses), *(Flow([], [value]) for value in results)):
+                self._meet(*flow)
+            return None
         wholes = tuple(Sharding.whole(value.type.rank) for value in inputs)
         if op.name == EITHER:
             shardings = filter(None, self._routes(op.results[0].type).shardings)
@@ -275,7 +281,9 @@ class Drafter:
         if all(draft.kind != EITHER for draft in self.drafts):
             return
         removable = {
-            id(draft) for draft in self.drafts if draft.op and (draft.kind == EITHER or is_pure(draft.op))
+            id(draft)
+            for draft in self.drafts
+            if draft.op and (draft.kind == EITHER or is_pure(draft.op) or draft.op in self.catalogue.foreign)
         }
         needed = {
             self.inputs[use] for draft in self.drafts if id(draft) not in removable for use in draft.uses

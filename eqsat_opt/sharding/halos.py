@@ -9,14 +9,17 @@ from eqsat_opt.sharding.shardings import Axes, Mesh, Sharding
 
 
 class Rim(NamedTuple):
-    """If this dimension of an operand is split, each device gets `width` slices, or else a whole tile."""
+    """If this dimension of an operand is split, each device gets `width` slices.
+
+    A width of the whole extent stands for one tile."""
 
     operand: int
     dim: int
     width: int
 
     def widths(self, op: Operation, parts: int) -> tuple[int, ...]:
-        return (min(self.width, _tile(op.operands[self.operand].type.shape[self.dim], parts)),)
+        extent = op.operands[self.operand].type.shape[self.dim]
+        return (_tile(extent, parts) if self.width == extent else self.width,)
 
 
 class Shift(NamedTuple):

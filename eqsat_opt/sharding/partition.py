@@ -97,7 +97,7 @@ class _Partitioner(Rewriter):
         return manual.body.operations[-1].operands
 
     def _divided(self, op: Operation, shardings: list[Sharding | None]) -> list[Value]:
-        for value in op.results:
+        for value in filter(self.plan.defined.__contains__, op.results):
             self.definition(value, value)
         if is_entered(op) or op.name == CALL or not op.results:
             op.written = None

@@ -41,6 +41,7 @@ class Questions:
         self.shapes: set[Shape] = set()
         self.known: dict[Hashable, int] = {}
         self.numbers: dict[Operation, int] = {}
+        self.foreign: set[Operation] = set()
         self.probing = _probing_rules(program)
         self.is_left_to_xla = "left-to-xla" in abilities
         self._state("joint-loops", 1 if self.is_left_to_xla else len(search.axes))
@@ -163,6 +164,7 @@ class Questions:
             return None
         if function.is_foreign:
             term = self.calls.term(op) if not op.regions else None
+            self.foreign.update([op] if term else [])
             return term and Term(term.name, (*operands, *term.args[len(operands) :]))
         # The input's regions are numbered from 0.
         term = self.calls.outline(op, operands, [Term("Body", (-1, ()))] * len(op.regions))

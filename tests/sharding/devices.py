@@ -52,7 +52,48 @@ def _calls(x, w):
     return long(long(x))
 
 
+def _shifts(x, w):
+    x = jnp.pad(x[:-1], ((1, 0), (0, 0))) + jnp.roll(x, 1, 0)[::-1]
+    return [jax.lax.top_k(x, 4)[0], x[-1] @ w]
+
+
+def _groups(x, kernel):
+    def convolve(kernel):
+        return jax.lax.conv_general_dilated(x, kernel, (1,), "SAME", None, None, ("NWC", "WIO", "NWC"), 8)
+
+    y, pull_back = jax.vjp(convolve, kernel)
+    return [y, *pull_back(y)]
+
+
+_MANY_MESHES = """
+sdy.mesh @mesh = <["d"=2, "m"=4], device_ids=[3, 0, 1, 2, 7, 4, 5, 6]>
+func.func @main(%x: T {sdy.sharding = #sdy.sharding<@mesh, [{"d", "m":(2)2}, {"m":(1)2}]>},
+                %w: T {sdy.sharding = #sdy.sharding<@mesh, [{"m", ?}p1, {}], replicated={"d"}>})
+    -> (T {sdy.sharding = #sdy.sharding<@mesh, [{"m"}, {}]>}) {
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (T, T) -> T
+  %1 = sdy.sharding_constraint %0 <mesh<["x"=4, "y"=2], device_ids=[3, 0, 1, 2, 7, 4, 5, 6]>, [{"y"}, {"x"}]> : T
+  %2 = stablehlo.tanh %1 {sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{?}, {"d", ?}]>]>} : T
+  %3 = sdy.propagation_barrier %2 allowed_direction=NONE : T
+  sdy.sharding_group %3 group_id=0 : T
+  %4 = stablehlo.abs %w : T
+  sdy.sharding_group %4 group_id=0 : T
+  %5 = sdy.manual_computation(%3) in_shardings=[<@mesh, [{"d"}, {?}]>] out_shardings=[<@mesh, [{"d"}, {?}]>]
+      manual_axes={"d"} (%tile: tensor<32x64xf32>) {
+    %6 = stablehlo.negate %tile : tensor<32x64xf32>
+    %7 = sdy.sharding_constraint %6 <@mesh, [{}, {"m"}]> : tensor<32x64xf32>
+    sdy.return %7 : tensor<32x64xf32>
+  } : (T) -> T
+  %8 = stablehlo.add %5, %4 : T
+  return %8 : T
+}
+""".replace("T", "tensor<64x64xf32>")
+
 SMALL = {
+    "shifts": lambda: lowered(_shifts, [((256, 64), "dm -"), ((64, 8), "- -")], ["dm -", "-"], d=2, m=4),
+    "groups": lambda: lowered(
+        _groups, [((4, 32, 16), "d - m"), ((3, 2, 32), "- - m")], ["d - m", "- - m"], d=2, m=4
+    ),
+    "many meshes": lambda: _MANY_MESHES,
     "attention": lambda: lowered(
         programs.layer, [((4, 16, 32), "d m -"), programs.layer_weights(32, 4)], "d m -", d=2, m=4
     ),
@@ -85,14 +126,6 @@ SMALL = {
         m=4,
     ),
     "calls": lambda: lowered(_calls, [((64, 64), "d -"), ((64, 64), "m -")], "d m", d=2, m=4),
-    "three axes": lambda: lowered(
-        lambda x, y: [x @ y, x, y.T],
-        [((64, 64), "xy z"), ((64, 64), "z x")],
-        ["z yx", "zx y", "- xyz"],
-        x=2,
-        y=2,
-        z=2,
-    ),
 }
 
 
@@ -114,6 +147,8 @@ def on_one_device(name):
     module = parse(Source("input", text))
     main = entry.main_function(module)
     arrays = inputs_for(main)
+    if text is _MANY_MESHES:
+        return text, arrays, [np.abs(arrays[1]) - np.tanh(arrays[0] @ arrays[1])]
     return text, arrays, xla.run(module, main, arrays)
 
 

@@ -35,28 +35,50 @@ class Devices:
 
     def run(self, module, function, inputs):
         """`inputs` has each argument's tile by device. The results are likewise."""
-        machine = Machine(module)
-        values = {
-            device: {
-                value: tiles[device] for value, tiles in zip(function.body.arguments, inputs, strict=True)
-            }
-            for device in self.all
-        }
-        *ops, last = function.body.operations
+        self.machine = Machine(module)
+        self.values = {device: {} for device in self.all}
+        return self._block(function.body, inputs)
+
+    def _block(self, block, inputs):
+        self._define(block.arguments, inputs)
+        *ops, last = block.operations
         for op in ops:
-            for device, own in values.items():
-                if op.name.endswith(".process_multi_index"):
-                    results = [np.array(device[int(re.search(r"\[(\d+)\]", op.written)[1])])]
-                elif op.dialect in ("mesh", "shard"):
-                    results = [
-                        self._collective(
-                            op, device, {other: values[other][op.operands[0]] for other in self.all}
-                        )
-                    ]
-                else:
-                    results = machine.apply(op, [own[value] for value in op.operands], own)
-                own.update(zip(op.results, results, strict=True))
-        return [{device: values[device][value] for device in self.all} for value in last.operands]
+            self._define(op.results, self._op(op, self._tiles(op.operands)))
+        return self._tiles(last.operands)
+
+    def _op(self, op, inputs):
+        """All the devices take the same way through loops and branches."""
+        if op.name == "scf.for":
+            carried = inputs[3:]
+            for counter in range(*(int(self._shared(tiles)) for tiles in inputs[:3])):
+                carried = self._block(op.body, [dict.fromkeys(self.all, np.array(counter)), *carried])
+            return carried
+        if op.name == "scf.if":
+            return self._block(op.regions[not self._shared(inputs[0])].blocks[0], [])
+        if op.name == "scf.while":
+            while self._shared((tested := self._block(op.body, inputs))[0]):
+                inputs = self._block(op.regions[1].blocks[0], tested[1:])
+            return tested[1:]
+        if op.name.endswith(".process_multi_index"):
+            axis = int(re.search(r"\[(\d+)\]", op.written)[1])
+            return [{device: np.array(device[axis]) for device in self.all}]
+        if op.dialect in ("mesh", "shard"):
+            return [{device: self._collective(op, device, inputs[0]) for device in self.all}]
+        results = [
+            self.machine.apply(op, [tiles[at] for tiles in inputs], self.values[at]) for at in self.all
+        ]
+        return [dict(zip(self.all, tiles, strict=True)) for tiles in zip(*results, strict=True)]
+
+    def _shared(self, tiles):
+        (value,) = {tile.item() for tile in tiles.values()}
+        return value
+
+    def _tiles(self, values):
+        return [{device: own[value] for device, own in self.values.items()} for value in values]
+
+    def _define(self, values, inputs):
+        for device, own in self.values.items():
+            own.update((value, tiles[device]) for value, tiles in zip(values, inputs, strict=True))
 
     def _collective(self, op, device, tiles):
         axes = [int(axis) for axis in re.findall(r"\d+", re.search(r"_axes = \[(.*?)\]", op.written)[1])]

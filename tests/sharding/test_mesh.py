@@ -38,7 +38,55 @@ func.func @layer(%x: tensor<16x2048xf32>, %w: tensor<2048x32xf32>, %bias: tensor
   %second = mesh.shard %most to %whole annotate_for_users : tensor<16xf32>
   return %first, %second : tensor<32x16xf32>, tensor<16xf32>
 }
-"""
+func.func @loops(%x: T, %layers: tensor<3x64x64xf32>) -> T {
+  %s = mesh.sharding @grid split_axes = [[0], [1]] : !mesh.sharding
+  %x0 = mesh.shard %x to %s : T
+  %stack = mesh.sharding @grid split_axes = [[], [1]] : !mesh.sharding
+  %ws = mesh.shard %layers to %stack : tensor<3x64x64xf32>
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %deep = scf.for %i = %c0 to %c3 step %c1 iter_args(%h = %x0) -> (T) {
+    %w = tensor.extract_slice %ws[%i, 0, 0] [1, 64, 64] [1, 1, 1] : tensor<3x64x64xf32> to tensor<64x64xf32>
+    %is_first = arith.cmpi eq, %i, %c0 : index
+    %next = scf.if %is_first -> (T) {
+      %product = linalg.matmul ins(%h, %w : T, tensor<64x64xf32>) outs(%h : T) -> T
+      scf.yield %product : T
+    } else {
+      %squashed = math.tanh %h : T
+      scf.yield %squashed : T
+    }
+    scf.yield %next : T
+  }
+  %last:2 = scf.while (%n = %c0, %h = %deep) : (index, T) -> (T, index) {
+    %goes_on = arith.cmpi ult, %n, %c3 : index
+    scf.condition(%goes_on) %h, %n : T, index
+  } do {
+  ^bb0(%g: T, %m: index):
+    %sum = arith.addf %g, %x0 : T
+    %more = arith.addi %m, %c1 : index
+    scf.yield %more, %sum : index, T
+  }
+  %r = mesh.shard %last#0 to %s annotate_for_users : T
+  return %r : T
+}
+func.func @images(%x: tensor<2x6x64xf32>, %k: tensor<3x64x4xf32>, %y: tensor<2x6x4xf32>, %z: tensor<2x4xf32>) -> tensor<2x4xf32> {
+  %channels = mesh.sharding @grid split_axes = [[0], [], [1]] : !mesh.sharding
+  %x0 = mesh.shard %x to %channels : tensor<2x6x64xf32>
+  %zero = arith.constant 0.0 : f32
+  %padded = tensor.pad %x0 low[0, 1, 0] high[0, 1, 0] {
+  ^bb0(%i: index, %j: index, %l: index):
+    tensor.yield %zero : f32
+  } : tensor<2x6x64xf32> to tensor<2x8x64xf32>
+  %c = linalg.conv_1d_nwc_wcf ins(%padded, %k : tensor<2x8x64xf32>, tensor<3x64x4xf32>) outs(%y : tensor<2x6x4xf32>) -> tensor<2x6x4xf32>
+  %twice = tensor.concat dim(1) %c, %y : (tensor<2x6x4xf32>, tensor<2x6x4xf32>) -> tensor<2x12x4xf32>
+  %pasted = tensor.insert_slice %z into %twice[0, 5, 0] [2, 1, 4] [1, 1, 1] : tensor<2x4xf32> into tensor<2x12x4xf32>
+  %r = linalg.reduce { arith.addf } ins(%pasted : tensor<2x12x4xf32>) outs(%z : tensor<2x4xf32>) dimensions = [1]
+  %out = mesh.sharding @grid split_axes = [[0], [1]] : !mesh.sharding
+  %r0 = mesh.shard %r to %out annotate_for_users : tensor<2x4xf32>
+  return %r0 : tensor<2x4xf32>
+}
+""".replace("T", "tensor<8x64xf32>")
 
 
 def in_llvm_22(text):
@@ -53,6 +101,12 @@ def in_llvm_19(text):
 
 
 VERSIONS = {19: in_llvm_19(PROGRAM), 20: PROGRAM, 22: in_llvm_22(PROGRAM)}
+
+
+def assert_mlir_opt_accepts(version, *texts):
+    for text in texts if shutil.which(f"mlir-opt-{version}") else ():
+        checked = subprocess.run([f"mlir-opt-{version}"], input=text, capture_output=True, text=True)
+        assert checked.returncode == 0, checked.stderr
 
 
 def without_pins(text):
@@ -114,17 +168,28 @@ def test_the_partitioned_reference_computes_the_same(reference):
 def test_each_version_is_propagated_and_partitioned(version):
     text = VERSIONS[version]
     annotated = eqsat_opt.optimize(text, ALONE, sharding_propagation=True).text
-    partitioned = eqsat_opt.optimize(text, ALONE, partition=True).text
+    partitioned, statistics = eqsat_opt.optimize(text, ALONE, partition=True)
+    assert [plan.replicated for plan in statistics.plans] == [[]] * 3
+    moved = [{item.type for item in plan.collectives} for plan in statistics.plans[1:]]
+    assert moved[0] == {"tensor<8x64xf32>"}
+    assert all(type.endswith("x4xf32>") for type in moved[1])
     (product,) = (op for op in annotations_of(annotated)["layer"]["ops"] if op["op"] == "linalg.matmul")
     assert [operand["split"] for operand in product["operands"]] == [[[0], [1]], [[1], []], [[0], []]]
     assert product["result"]["partial"] == ([] if version == 22 else [1])
     assert_partition_computes_the_same(text, annotated, partitioned)
-    for output in (annotated, partitioned) if shutil.which(f"mlir-opt-{version}") else ():
-        checked = subprocess.run([f"mlir-opt-{version}"], input=output, capture_output=True, text=True)
-        assert checked.returncode == 0, checked.stderr
+    assert_mlir_opt_accepts(version, annotated, partitioned)
 
 
-def test_ops_that_the_reader_does_not_model_are_divided_by_name():
+def test_an_axis_of_dynamic_size_gives_dynamic_extents():
+    text = PROGRAM.partition("func.func @loops")[0].replace("2x4", "?x4")
+    annotated = eqsat_opt.optimize(text, ALONE, sharding_propagation=True).text
+    partitioned = eqsat_opt.optimize(text, ALONE, partition=True).text
+    assert "%x: tensor<?x512xf32>" in partitioned
+    assert_partition_computes_the_same(text, annotated, partitioned)
+    assert_mlir_opt_accepts(20, annotated, partitioned)
+
+
+def test_batched_products_and_tosa_are_divided():
     text = """mesh.mesh @grid(shape = 2x4)
     func.func @f(%a: tensor<2x8x4096xf32>, %b: tensor<2x4096x8xf32>, %c: tensor<2x8x8xf32>) -> tensor<2x8xf32> {
       %s = mesh.sharding @grid split_axes = [[0], [], [1]] : !mesh.sharding
@@ -139,9 +204,7 @@ def test_ops_that_the_reader_does_not_model_are_divided_by_name():
     assert result.statistics.plans[0].replicated == []
     assert "tensor<1x8x1024xf32>, tensor<1x1024x8xf32>)" in result.text
     assert "arith.select" in result.text
-    if shutil.which("mlir-opt-19"):
-        checked = subprocess.run(["mlir-opt-19"], input=result.text, capture_output=True, text=True)
-        assert checked.returncode == 0, checked.stderr
+    assert_mlir_opt_accepts(19, result.text)
 
 
 def test_a_constant_is_never_taken_for_its_own_parts():
@@ -158,7 +221,7 @@ def test_a_constant_is_never_taken_for_its_own_parts():
 
 def test_without_a_flag_no_annotation_is_added():
     result = eqsat_opt.optimize(PROGRAM)
-    assert (result.text.count("mesh.shard "), result.statistics.plans) == (3, [])
+    assert (result.text.count("mesh.shard "), result.statistics.plans) == (PROGRAM.count("mesh.shard "), [])
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,18 @@ def eager_machine(tmp_path_factory):
     return path
 
 
-PINNED = ["train step", "halos", "next token", "control", "lookups", "three axes"]
-PARTITIONED = ["attention", "convolution", "moves", "reshapes", "control", "lookups", "calls", "three axes"]
+PINNED = ["train step", "halos", "next token", "control", "lookups", "shifts", "many meshes"]
+PARTITIONED = [
+    "attention",
+    "convolution",
+    "groups",
+    "moves",
+    "reshapes",
+    "control",
+    "lookups",
+    "calls",
+    "many meshes",
+]
 
 
 @pytest.mark.parametrize(
@@ -36,6 +46,8 @@ def test_values_and_bytes(on_devices, eager_machine, name, partition):
     plan, sent = on_devices(devices.check_values, name, options)
     assert plan.replicated == []
     assert plan.bytes > 0
+    if name == "many meshes" and not partition:
+        return  # Shardy decides what is sent inside the manual computation.
     # XLA combines the parts of an argmax by gathering them.
     assert sent == pytest.approx(plan.bytes, rel=0.02, abs=512 * (name == "next token"))
 

@@ -104,6 +104,64 @@ def test_a_plan_may_use_another_form_of_the_program():
     assert 100 * plan_of(text).bytes < afterwards.bytes
 
 
+def test_a_plan_may_use_a_form_that_only_the_users_rule_knows(rule_file):
+    text = sdy('%r = "acme.swish"(%x) : (T) -> T', {"x": "d,m"}, "d,m")
+    rules = rule_file("""
+        (include "sharding.egg")
+        (constructor acme.swish (Value) Value)
+        (rewrite (acme.swish x)
+                 (stablehlo.divide x (stablehlo.add (stablehlo.exponential (stablehlo.negate x))
+                                                    (stablehlo.constant (Splat (Float 1.0) t))))
+                 :when ((= t (type-of x))))""")
+    assert "acme.swish" in eqsat_opt.optimize(re.sub(r" \{sdy.*?>\}", "", text), [rules]).text
+    result = eqsat_opt.optimize(text, [rules])
+    assert "acme.swish" not in result.text
+    assert (result.statistics.plans[0].bytes, result.statistics.plans[0].replicated) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "query", ["(= v (acme.scale x)) (is-bounded x)", "(= v (acme.scale (stablehlo.tanh y)))"]
+)
+def test_a_strategy_rule_sees_the_facts_of_the_other_rules(rule_file, query):
+    body = """%a = stablehlo.tanh %x : T
+        %b = "acme.scale"(%a) : (T) -> T
+        %r = "acme.scale"(%b) : (T) -> T"""
+    rules = rule_file(f"""
+        (include "sharding.egg")
+        (constructor acme.scale (Value) Value)
+        (relation is-bounded (Value))
+        (rule ((= v (stablehlo.tanh x))) ((is-bounded v)))
+        (rule ((planned v) {query} (= s (shape v))) ((lines-up v s)))""")
+    assert plan_of(sdy(body, {"x": "d,m"}, "d,m"), [rules]).replicated == ["acme.scale at <input>:5:14"]
+
+
+def test_a_callback_on_a_single_device_needs_no_plan():
+    text = """sdy.mesh @one = <[], device_ids=[0]>
+    func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+      %0 = stablehlo.custom_call @callback(%x) {sdy.sharding = #sdy.sharding_per_value<[<@one, []>]>}
+          : (tensor<3xf32>) -> tensor<3xf32>
+      return %0 : tensor<3xf32>
+    }"""
+    statistics = eqsat_opt.optimize(text, ALONE, partition=True).statistics
+    assert (statistics.plans, statistics.warnings) == ([], [])
+
+
+def test_four_axes_are_planned_apart():
+    text = sdy(PRODUCT, {"x": "ab,c", "w": "c,d"}, "ac,d", ", ".join(f'"{name}"=2' for name in "abcd"))
+    assert 0 < plan_of(text, ALONE).bytes <= WHOLE // 4
+
+
+def test_an_unreduced_value_stays_so_until_the_input_reduces_it():
+    body = f"""%p = stablehlo.dot_general %x, %w, {DOT}
+        %u = sdy.sharding_constraint %p <@mesh, [{{"d"}}, {{}}], unreduced={{"m"}}> : T
+        %r = stablehlo.tanh %u : T"""
+    result = eqsat_opt.optimize(sdy(body, {"x": "d,m", "w": "m,-"}, "d,-"), ALONE)
+    assert re.search(
+        r"%u = sdy.sharding_constraint %p .*unreduced.*\n.* = sdy.sharding_constraint %u", result.text
+    )
+    assert [kind for kind, _, _ in collectives(result.statistics.plans[0])] == ["all-reduce"]
+
+
 def test_float_sums_of_partial_values_need_fast_math():
     body = f"""%a = stablehlo.dot_general %x, %w, {DOT}
         %b = stablehlo.dot_general %y, %v, {DOT}
@@ -163,6 +221,8 @@ def test_a_bad_machine_file(tmp_path, content, message):
         ('<@other, [{"d"}, {}]>', "unknown mesh @other"),
         ('<@mesh, [{"q"}, {}]>', 'unknown axis "q"'),
         ('<@mesh, [{"d"}, {"d"}]>', 'axis "d" of mesh @mesh is used twice'),
+        ('<@mesh, [{"m":(1)2}, {"m"}]>', 'axis "m" of mesh @mesh is used twice'),
+        ('<@mesh, [{"m":(2)4}, {}]>', '"m":.2.4 is no part of an axis of size 4'),
         ('<@mesh, [{"d"}]>', "the sharding has 1 dimension, but tensor<512x512xf32> has rank 2"),
     ],
 )
