@@ -168,7 +168,9 @@ class _Search:
 
     def _absorbed(self, reader: _Kernel, producer: _Kernel) -> _Kernel | None:
         if (reader, producer) not in self._tried:
-            self._tried[reader, producer] = self._kernel(reader.roots, reader.members | producer.members)
+            kernel = self._kernel(reader.roots, reader.members | producer.members)
+            # An update needs the array that it overwrites in memory, whatever it computes.
+            self._tried[reader, producer] = kernel if kernel and producer.roots.isdisjoint(kernel.sources) else None
         return self._tried[reader, producer]
 
     def _replace(self, old: Iterable[_Kernel], new: _Kernel | None) -> None:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eqsat_opt.backend.cuda.indices import weighted_sum
-from eqsat_opt.ir.affine import AffineExpr, Binary, Constant
+from eqsat_opt.backend.cuda.indices import collected, divided
+from eqsat_opt.ir.affine import AffineExpr
 
 WARP = 32
 VECTOR_BYTES = 16
@@ -64,8 +64,8 @@ class Padding:
     cost: Cost
 
     def offset(self, position: AffineExpr) -> AffineExpr:
-        skipped = ((Binary("floordiv", position, Constant(period)), length) for period, length in self.gaps)
-        return weighted_sum([(position, 1), *skipped])
+        skipped = ((divided(position, period)[0], length) for period, length in self.gaps)
+        return collected([(position, 1), *skipped])
 
     def size(self, count: int) -> int:
         return count + sum((count - 1) // period * length for period, length in self.gaps)

@@ -13,6 +13,7 @@ from eqsat_opt.ir.affine import (
     Dim,
     Negation,
     Symbol,
+    cost,
     evaluate,
     has_dims,
     substitute,
@@ -26,6 +27,9 @@ BLOCK, THREAD, STEP, PART, TURN, FIRST_LOOP = range(6)
 _NAMES = ("block", "thread", "step", "part", "turn")
 FIRST_SYMBOL = 80
 """From here on, a dimension is an index that the kernel computes from data. No nest has so many loops."""
+
+# The rules take long over more, and the CUDA compiler then shares and folds what it can.
+_DEAREST_ASKED, _MOST_ASKED = 64, 48
 
 _INT = range(-(2**31), 2**31)
 _FLOORING_HELPERS = {"floordiv": "floor_div", "ceildiv": "ceil_div", "mod": "floor_mod"}
@@ -51,15 +55,24 @@ def weighted_sum(terms: Iterable[tuple[AffineExpr, int]], constant: int = 0) -> 
 def digits(index: AffineExpr, radices: Sequence[int]) -> list[AffineExpr]:
     """The digits of `index`, lowest first. The highest that varies does not wrap, so it shows an overrun."""
     highest = max((at for at, radix in enumerate(radices) if radix > 1), default=None)
-    result: list[AffineExpr] = []
-    place = 1
+    result = []
     for at, radix in enumerate(radices):
-        digit = index if place == 1 else Binary("floordiv", index, Constant(place))
-        result.append(
-            ZERO if radix == 1 else digit if at == highest else Binary("mod", digit, Constant(radix))
-        )
-        place *= radix
+        index, digit = (ZERO, index) if at == highest else divided(index, radix)
+        result.append(digit)
     return result
+
+
+def divided(expr: AffineExpr, divisor: int) -> tuple[AffineExpr, AffineExpr]:
+    """The quotient, rounded down, and the remainder. Only the terms that can carry are really divided."""
+    weights, constant = terms_of(expr)
+    whole = [(term, weight // divisor) for term, weight in weights.items() if not weight % divisor]
+    others = [(term, weight) for term, weight in weights.items() if weight % divisor]
+    rest = collected(others, constant % divisor)
+    low, high = (end // divisor for end in bounds(rest))
+    if low == high:
+        return collected(whole, constant // divisor + low), collected([(rest, 1)], -low * divisor)
+    quotient = Binary("floordiv", rest, Constant(divisor))
+    return collected([*whole, (quotient, 1)], constant // divisor), Binary("mod", rest, Constant(divisor))
 
 
 def dims_of(expr: AffineExpr) -> dict[int, Dim]:
@@ -249,9 +262,10 @@ class IndexPool:
 
     def resolve(self, text: str, simplify: Simplifier) -> str:
         given = list(self._numbers)
-        simplified = simplify(given) if given else []
+        asked = sorted((expr for expr in given if cost(expr) <= _DEAREST_ASKED), key=cost)[:_MOST_ASKED]
+        answers = dict(zip(asked, simplify(asked) if asked else [], strict=True))
         # The extents are taken from the input: they decide how wide the arithmetic must be.
         printed = [
-            _print(substitute(new, dims_of(old))).text for old, new in zip(given, simplified, strict=True)
+            _print(substitute(answers.get(expr, expr), dims_of(expr))).text for expr in given
         ]
         return re.sub(r"\0(\d+)\0", lambda match: printed[int(match[1])], text)

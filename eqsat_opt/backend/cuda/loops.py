@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from eqsat_opt.backend.cuda.indices import FIRST_SYMBOL, ZERO, bounds, collected, offset_of, terms_of
+from eqsat_opt.backend.cuda.indices import FIRST_SYMBOL, ZERO, collected, divided, offset_of, terms_of
 from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, Dim, Negation, evaluate, has_dims
 
 
@@ -56,23 +56,18 @@ class Loops:
         raise ValueError(expr)
 
     def divided(self, expr: AffineExpr, divisor: int) -> tuple[AffineExpr, AffineExpr]:
-        """The quotient, rounded down, and the remainder."""
-        weights, constant = terms_of(expr)
-        whole = [(term, weight // divisor) for term, weight in weights.items() if not weight % divisor]
-        others = {term: weight for term, weight in weights.items() if weight % divisor}
-        rest = collected(others.items(), constant % divisor)
-        low, high = (end // divisor for end in bounds(rest))
-        if low == high:
-            return collected(whole, constant // divisor + low), collected([(rest, 1)], -low * divisor)
-        for term, weight in others.items() if self._may_split else ():
-            if isinstance(term, Dim) and term.position < FIRST_SYMBOL and not divisor % weight:
-                self._split(term.position, divisor // abs(weight))
-        quotient = Binary("floordiv", rest, Constant(divisor))
-        return collected([*whole, (quotient, 1)], constant // divisor), Binary("mod", rest, Constant(divisor))
+        """As `indices.divided`, but a loop that carries is split so that its parts do not."""
+        quotient, remainder = divided(expr, divisor)
+        match remainder:
+            case Binary("mod", rest, Constant(value)) if value == divisor and self._may_split:
+                for term, weight in terms_of(rest)[0].items():
+                    if isinstance(term, Dim) and term.position < FIRST_SYMBOL and not divisor % weight:
+                        self._split(term.position, divisor // abs(weight))
+        return quotient, remainder
 
     def _split(self, loop: int, inner: int) -> None:
         outer, remainder = divmod(self.extents[loop], inner)
-        if outer > 1 and not remainder:
+        if outer > 1 and inner > 1 and not remainder:
             factors, owner = [list(group) for group in self._factors], self.owners[loop]
             place = loop - self.owners.index(owner)
             factors[owner][place : place + 1] = [outer, inner]

@@ -34,7 +34,8 @@ from eqsat_opt.backend.cuda.walks import (
 )
 from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, evaluate
 
-_MOST_TRIED_BOXES = 6
+_MOST_OTHER_BOXES = 5
+_FEWEST_TUNED_POINTS = 1 << 16
 _LOSS_TO_AVOID_CONFLICTS = 0.05
 
 
@@ -49,9 +50,8 @@ def tiled(
     close = [box for loss, box in boxes if loss <= boxes[0][0] + _LOSS_TO_AVOID_CONFLICTS]
     tried = []
     # Runs of whole warps are the likeliest to be free of conflicts.
-    for box in [close[0], *sorted(close[1:], key=lambda box: -_evenness(box, [lead, *staged.values()]))][
-        :_MOST_TRIED_BOXES
-    ]:
+    others = sorted(close[1:], key=lambda box: -_evenness(box, [lead, *staged.values()]))
+    for box in [close[0], *others[: _MOST_OTHER_BOXES * (math.prod(lead.extents) >= _FEWEST_TUNED_POINTS)]]:
         tiling = _Tiling(lead, layouts, staged, box, tuning)
         for sweep in tiling.sweeps():
             tried.append((sweep, tiling))
