@@ -57,7 +57,7 @@ def test_each_change_has_its_rules_and_its_saving(rule_file):
     assert explanation.locations["commute"] == f"{rules}:2:1"
 
 
-@pytest.mark.parametrize("limit", [[], ["--node-limit=11"]])
+@pytest.mark.parametrize("limit", [[], ["--node-limit=12"]])
 def test_the_printed_flags_reach_the_same_result(rule_file, tmp_path, capsys, limit):
     files = [str(rule_file(MINE)), str(rule_file(PROGRAM, "in.mlir")), *limit]
     assert main([*files, "--explain", f"--stats-json={tmp_path / 'stats.json'}"]) == 0

@@ -1,0 +1,1 @@
+"""Runs inputs against rule sets, limits and extractors, and stores what came of it."""
