@@ -31,3 +31,7 @@ def eqsat_run() -> int:
 
 def eqsat_check() -> int:
     return _start("check")
+
+
+def eqsat_sweep() -> int:
+    return _start("sweep")
