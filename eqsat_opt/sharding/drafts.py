@@ -28,12 +28,8 @@ from eqsat_opt.sharding.plan import (
 )
 from eqsat_opt.sharding.problem import Tensor
 from eqsat_opt.sharding.routes import Routes
-from eqsat_opt.sharding.sdy import manual_axes
 from eqsat_opt.sharding.shardings import Sharding, Strategy, Unsupported, is_shardable
 from eqsat_opt.sharding.work import trip_count
-
-_TERMINATORS = ("return", ".yield", ".condition")
-"""A block of scf may leave out one that yields nothing."""
 
 
 @dataclass
@@ -91,7 +87,7 @@ class Drafter:
         for op in block.operations:
             self.position += 1
             self._use(op)
-            if op is block.operations[-1] and op.name.endswith(_TERMINATORS):
+            if op is block.operations[-1]:
                 break
             if is_entered(op):
                 self._control(op, runs)
@@ -254,13 +250,8 @@ class Drafter:
         shardings = tuple(
             stated.sharding if stated else Sharding.whole(value.type.rank) for value, stated in ends
         )
-        if self.plan.is_partitioned:
-            # An op without a rule cannot be divided, and a manual computation only along its own axes.
-            names, own = self.plan.mesh.axis_names, manual_axes(op) if op.name == MANUAL else ()
-            shardings = tuple(
-                Sharding(tuple(tuple(axis for axis in axes if names[axis] in own) for axes in it.splits))
-                for it in shardings
-            )
+        if self.plan.is_partitioned and op.name != MANUAL:
+            shardings = tuple(Sharding.whole(value.type.rank) for value, _ in ends)
         return Strategy(shardings[: len(uses)], shardings[len(uses) :])
 
     def _bind_pins(self) -> None:

@@ -17,6 +17,7 @@ from eqsat_opt.sharding.plan import CALL, GROUP, MANUAL, Plan, is_entered, plann
 from eqsat_opt.sharding.rewriting import Rewriter
 from eqsat_opt.sharding.shardings import Sharding, Step, Unsupported, is_shardable
 
+_EFFECTS = ("rng", "infeed", "outfeed", "send", "recv")
 _CHANNEL = re.compile(r"\bhandle\s*=\s*(\d+)")
 _PER_VALUE = re.compile(r"(,\s*)?sdy\.sharding\s*=\s*#sdy\.sharding_per_value<")
 
@@ -70,6 +71,10 @@ class _Partitioner(Rewriter):
             return self._inlined(op)
         if op.dialect in ("mesh", "shard"):
             raise Unsupported(f"it has a {op.name}, which is divided already", op.location)
+        if op.name.partition(".")[2] in _EFFECTS or re.search(
+            r"has_side_effect\s*=\s*true", op.written or ""
+        ):
+            raise Unsupported(f"each device would run this {op.name} for itself", op.location)
         _drop_sharding(op)
         if op.name == CALL and op.is_decoded:
             op.written = None

@@ -79,7 +79,7 @@ class Planner:
 
     def _read(self, functions: list[Operation], symbols: Symbols) -> Plan | None:
         """A plan that has only the annotations, or None if the functions are to be left alone."""
-        annotations = sdy.read_annotations(functions, symbols)
+        annotations = sdy.read_annotations(functions, symbols, self.settings.partition)
         for function in functions:
             try:
                 annotations.update(mesh_dialect.read_annotations(function, symbols))

@@ -112,7 +112,11 @@ class Questions:
         }
 
     def _ask(self, op: Operation) -> None:
-        if not all(has_term(value.type) for value in (*op.operands, *op.results)):
+        # TOSA passes shapes as operands of a type of their own.
+        typed = [
+            value for value in (*op.operands, *op.results) if not str(value.type).startswith("!tosa.shape")
+        ]
+        if not all(has_term(value.type) for value in typed):
             return
         value, operands = Term("v"), [Term(f"x{at}") for at in range(len(op.operands))]
         term, name = self._term(op, operands), op.name if _goes_by_name(op) else ""
@@ -130,7 +134,8 @@ class Questions:
             facts += [
                 ("generic-operand", value, *pair) for pair in zip(operands, loops.operands, strict=True)
             ]
-        ends = list(zip([*operands, value], [*op.operands, op.results[0]], strict=True))
+        pairs = zip([*operands, value], [*op.operands, op.results[0]], strict=True)
+        ends = [(stand_in, item) for stand_in, item in pairs if has_term(item.type)]
         if self._is_probed(op, term):
             classes = ((stand_in, self.saturated.term_for(given, op)) for stand_in, given in ends)
             facts += [("set", Term(CLASS_OF, (stand_in,)), owner) for stand_in, owner in classes if owner]

@@ -17,9 +17,9 @@ PINS = ("sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier")
 _SHARDING = re.compile(rf"<\s*({SYMBOL}|mesh(?=<))")
 
 
-def read_annotations(functions: Sequence[Operation], symbols: Symbols) -> Annotations:
+def read_annotations(functions: Sequence[Operation], symbols: Symbols, is_partitioned: bool) -> Annotations:
     """Raises `Unsupported` only once all have been checked, and only if some name a mesh to plan for."""
-    reader = _Reader(symbols)
+    reader = _Reader(symbols, is_partitioned)
     for function in functions:
         reader.signature(function)
         for block in function.regions[0].blocks:
@@ -38,14 +38,10 @@ def read_annotations(functions: Sequence[Operation], symbols: Symbols) -> Annota
     )
 
 
-def manual_axes(op: Operation) -> list[str]:
-    listed = re.search(r"manual_axes\s*=\s*(?:#sdy<manual_axes)?\{([^}]*)\}", op.written or "")
-    return [name.strip('"') for name in split_list(listed[1])] if listed else []
-
-
 class _Reader:
-    def __init__(self, symbols: Symbols) -> None:
+    def __init__(self, symbols: Symbols, is_partitioned: bool) -> None:
         self.symbols = symbols
+        self.is_partitioned = is_partitioned
         self.pins: dict[Operation, Stated] = {}
         self.values: dict[Value, Stated] = {}
         self.uses: dict[tuple[Operation, int], Stated] = {}
@@ -106,7 +102,8 @@ class _Reader:
                 value.type = Type.parse(type)
         for name, values in (("in_shardings", op.operands), ("out_shardings", op.results)):
             found = self._shardings(text.partition(name)[2], [value.type for value in values], op)
-            for index, stated in enumerate(found):
+            for index, given in enumerate(found):
+                stated = _along_manual_axes(given, text) if given and self.is_partitioned else given
                 if stated and name == "in_shardings":
                     self.uses[op, index] = stated
                 elif stated:
@@ -145,3 +142,14 @@ class _Reader:
             named.get("replicated", ()),
             named.get("unreduced", ()),
         )
+
+
+def _along_manual_axes(stated: Stated, text: str) -> Stated:
+    """The body of a manual computation sees its tiles whole along all other axes."""
+    listed = re.search(r"manual_axes\s*=[^{]*(\{[^}]*\})", text)
+    (own,) = read_axes([listed[1]], stated.mesh, stated.location) if listed and stated.mesh else [()]
+    *dims, unreduced = (
+        tuple(span for span in spans if any(it.start <= span.start < it.end for it in own))
+        for spans in (*stated.dims, stated.unreduced)
+    )
+    return Stated(stated.mesh, tuple(dims), stated.location, frozenset(), unreduced=unreduced)

@@ -1,8 +1,12 @@
 """Small annotated programs, and a reader for the annotations of the mesh dialect."""
 
 import re
+from itertools import accumulate
 
 import eqsat_opt
+from eqsat_opt.ir.location import Source
+from eqsat_opt.pipeline import Settings, process
+from eqsat_opt.sharding.settings import ShardingSettings
 from tests.meaning import RULES, read
 
 ALONE = [RULES / "sharding.egg"]
@@ -32,6 +36,17 @@ def sdy(body, arguments, results, mesh='"d"=2, "m"=4', type=T):
 def plan_of(text, rules=None, **options):
     (plan,) = eqsat_opt.optimize(text, rules, **options).statistics.plans
     return plan
+
+
+def errors_of(texts, partition=False):
+    """Each text's error, with its line within that text."""
+    settings = Settings(ALONE, split_input_file=True, sharding=ShardingSettings(partition=partition))
+    _, errors = process(Source("cases", "// -----\n".join(texts)), settings)
+    starts = accumulate((text.count("\n") + 1 for text in texts), initial=0)
+    return [
+        (int(str(error).split(":")[1]) - start, str(error))
+        for error, start in zip(errors, starts, strict=False)
+    ]
 
 
 def collectives(plan):

@@ -12,7 +12,7 @@ import eqsat_opt
 from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.ir.location import Error
 from tests.meaning import read
-from tests.sharding.programs import ALONE, annotations_of, is_pin, stated
+from tests.sharding.programs import ALONE, annotations_of, errors_of, is_pin, stated
 from tests.sharding.simulator import Devices
 
 PROGRAM = """
@@ -87,6 +87,7 @@ func.func @images(%x: tensor<2x6x64xf32>, %k: tensor<3x64x4xf32>, %y: tensor<2x6
   return %r0 : tensor<2x4xf32>
 }
 """.replace("T", "tensor<8x64xf32>")
+LAYER = PROGRAM.partition("func.func @loops")[0]
 
 
 def in_llvm_22(text):
@@ -181,7 +182,7 @@ def test_each_version_is_propagated_and_partitioned(version):
 
 
 def test_an_axis_of_dynamic_size_gives_dynamic_extents():
-    text = PROGRAM.partition("func.func @loops")[0].replace("2x4", "?x4")
+    text = LAYER.replace("2x4", "?x4")
     annotated = eqsat_opt.optimize(text, ALONE, sharding_propagation=True).text
     partitioned = eqsat_opt.optimize(text, ALONE, partition=True).text
     assert "%x: tensor<?x512xf32>" in partitioned
@@ -207,6 +208,20 @@ def test_batched_products_and_tosa_are_divided():
     assert_mlir_opt_accepts(19, result.text)
 
 
+def test_a_reshape_of_tosa_1_gets_a_new_shape_operand():
+    text = """shard.grid @grid(shape = 2)
+    func.func @f(%a: tensor<8x4xf32>) -> tensor<32xf32> {
+      %s = shard.sharding @grid split_axes = [[0]] : !shard.sharding
+      %x = shard.shard %a to %s : tensor<8x4xf32>
+      %shape = tosa.const_shape {values = dense<32> : tensor<1xindex>} : () -> !tosa.shape<1>
+      %r = tosa.reshape %x, %shape : (tensor<8x4xf32>, !tosa.shape<1>) -> tensor<32xf32>
+      return %r : tensor<32xf32>
+    }"""
+    partitioned = eqsat_opt.optimize(text, ALONE, partition=True).text
+    assert "dense<[16]>" in partitioned
+    assert_mlir_opt_accepts(22, partitioned)
+
+
 def test_a_constant_is_never_taken_for_its_own_parts():
     text = """mesh.mesh @grid(shape = 2)
     func.func @f() -> tensor<8xf32> {
@@ -224,16 +239,14 @@ def test_without_a_flag_no_annotation_is_added():
     assert (result.text.count("mesh.shard "), result.statistics.plans) == (PROGRAM.count("mesh.shard "), [])
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "line", "message"),
-    [
+def test_errors_are_located():
+    cases = [
         ("@grid split_axes = [[0], [1]]", "@other split_axes = [[0], [1]]", 6, "unknown mesh @other"),
         ("[[0], [1]]", "[[0], [2]]", 6, "unknown axis 2"),
         ("[[0], [1]]", "[[0], [1]] partial = sum [0]", 6, "axis 0 of mesh @grid is used twice"),
         ("[[0], [1]]", "[[0], [], [1]]", 7, "has 3 dimensions, but tensor<16x2048xf32> has rank 2"),
         ("2x4", "3x4", 7, "dimension 0 of tensor<16x2048xf32> does not split evenly into 3 parts"),
-    ],
-)
-def test_errors_are_located(old, new, line, message):
-    with pytest.raises(Error, match=rf"^<input>:{line}:\d+: error: .*{message}"):
-        eqsat_opt.optimize(PROGRAM.replace(old, new), ALONE, partition=True)
+    ]
+    errors = errors_of([LAYER.replace(old, new) for old, new, _, _ in cases], partition=True)
+    for (line, error), (_, _, expected, message) in zip(errors, cases, strict=True):
+        assert (line, message in error) == (expected, True), error

@@ -12,7 +12,7 @@ from eqsat_opt.ir.location import Error
 from eqsat_opt.sharding import choosing, ilp
 from eqsat_opt.tools.opt import main
 from tests.meaning import RULES
-from tests.sharding.programs import ALONE, DOT, collectives, plan_of, sdy
+from tests.sharding.programs import ALONE, DOT, collectives, errors_of, plan_of, sdy
 
 EXAMPLES = RULES.parent / "examples"
 PRODUCT = f"%r = stablehlo.dot_general %x, %w, {DOT}"
@@ -146,6 +146,12 @@ def test_a_callback_on_a_single_device_needs_no_plan():
     assert (statistics.plans, statistics.warnings) == ([], [])
 
 
+def test_partitioning_refuses_to_repeat_an_effect():
+    body = "%r = stablehlo.custom_call @log(%x) {has_side_effect = true} : (T) -> T"
+    with pytest.raises(Error, match=r"^<input>:3:6: error: .*each device would run"):
+        eqsat_opt.optimize(sdy(body, {"x": "d,m"}, "d,m"), ALONE, partition=True)
+
+
 def test_four_axes_are_planned_apart():
     text = sdy(PRODUCT, {"x": "ab,c", "w": "c,d"}, "ac,d", ", ".join(f'"{name}"=2' for name in "abcd"))
     assert 0 < plan_of(text, ALONE).bytes <= WHOLE // 4
@@ -215,20 +221,20 @@ def test_a_bad_machine_file(tmp_path, content, message):
         plan_of(sdy(COPY, {"x": "d,m"}, "d,m"), ALONE, machine=tmp_path / "machine.toml")
 
 
-@pytest.mark.parametrize(
-    ("sharding", "message"),
-    [
+def test_bad_annotations():
+    cases = [
         ('<@other, [{"d"}, {}]>', "unknown mesh @other"),
         ('<@mesh, [{"q"}, {}]>', 'unknown axis "q"'),
         ('<@mesh, [{"d"}, {"d"}]>', 'axis "d" of mesh @mesh is used twice'),
         ('<@mesh, [{"m":(1)2}, {"m"}]>', 'axis "m" of mesh @mesh is used twice'),
         ('<@mesh, [{"m":(2)4}, {}]>', '"m":.2.4 is no part of an axis of size 4'),
         ('<@mesh, [{"d"}]>', "the sharding has 1 dimension, but tensor<512x512xf32> has rank 2"),
-    ],
-)
-def test_a_bad_annotation(sharding, message):
-    with pytest.raises(Error, match=f"^<input>:3:33: error: {message}"):
-        eqsat_opt.optimize(sdy(f"%r = sdy.sharding_constraint %x {sharding} : T", {"x": "d,m"}, "d,m"), ALONE)
+    ]
+    bodies = (f"%r = sdy.sharding_constraint %x {sharding} : T" for sharding, _ in cases)
+    errors = errors_of([sdy(body, {"x": "d,m"}, "d,m") for body in bodies])
+    for (line, error), (_, message) in zip(errors, cases, strict=True):
+        assert line == 3
+        assert re.match(rf"\S*:33: error: {message}", error)
 
 
 def test_what_cannot_be_planned_is_left_with_a_warning_unless_a_flag_demands_it():
