@@ -1,0 +1,132 @@
+"""The kinds of random program. The programs of one family have the same judges, and may share a module."""
+
+import random
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tests.frontend.oracles import as_jaxlib_prints, as_mlir_opt_prints, read, respelled
+from tests.fuzzing import arith, hlo_elementwise as scalars, hlo_layout as layout, hlo_structure as structure, linalg, loops, tosa
+from tests.fuzzing.drafts import Draft, Theme, repeated
+from tests.tensors import Bounded, Dynamic
+
+
+class Family(NamedTuple):
+    themes: list[Theme]
+    share: int
+    """Out of 100 batches."""
+    reader: Callable | None
+    """Prints each of some texts as another tool reads it: empty if it is refused."""
+    options: dict = {}  # noqa: RUF012
+    translate: Callable = str
+
+    @property
+    def runs_on_xla(self):
+        return self.reader is _jaxlib
+
+    def accepts(self, texts):
+        return [bool(printed) for printed in self.reader(texts)] if self.reader else [True] * len(texts)
+
+    def program(self, name):
+        return self.translate(Draft(name, random.Random(name).choice(self.themes)).program())
+
+
+def _jaxlib(texts):
+    return [as_jaxlib_prints(text) for text in texts]
+
+
+def _as_mhlo(text):
+    def listed(match):
+        items = match[1] or ""
+        return f"dense<{f'[{items}]' if items else ''}> : tensor<{len(items.split())}xi64>"
+
+    text = re.sub(r"array<i64(?:: ([^>]*))?>", listed, text)
+    text = re.sub(r"#stablehlo<(rng_\w+) (\w+)>", r"#mhlo.\1<\2>", text)
+    return re.sub(r"#stablehlo.bounds<([^>]*)>", r"#mhlo.type_extensions<bounds = [\1]>", text).replace("stablehlo", "mhlo")
+
+
+_COMMON = "f32 f32 f32 i32 i32 i32 i8 ui8 ui32 i1 f64 f16 bf16 i64"
+_EVERY = f"""{_COMMON} {_COMMON} i2 i4 i16 ui2 ui4 ui16 ui64 complex<f32> complex<f32> complex<f64> f8E5M2 f8E4M3FN f8E4M3 f8E3M4
+    f8E5M2FNUZ f8E4M3FNUZ f8E4M3B11FNUZ f4E2M1FN f6E2M3FN f6E3M2FN f8E8M0FNU"""
+
+_SCALARS = (
+    *[scalars.binary] * 6,
+    *[scalars.unary, scalars.selected, scalars.converted, scalars.identity, repeated] * 2,
+    *(scalars.compared, scalars.clamped, scalars.bitcast, scalars.complex_parts, scalars.of_floats, scalars.loosely_typed),
+)
+_LAYOUTS = (*[layout.transposed] * 3, *[layout.reshaped] * 2, layout.spread, layout.renewed)
+_PARTS = (
+    *[layout.sliced] * 4,
+    *[layout.padded, layout.joined, layout.flipped, layout.read, layout.written] * 2,
+    *(layout.rejoined, layout.gathered, layout.renewed, repeated),
+)
+_PRODUCTS = (
+    *[structure.chained] * 3,
+    *(structure.multiplied, structure.summed_products, structure.joined_products, structure.swapped_product, structure.scaled),
+)
+_REDUCTIONS = structure.reduced, structure.reduced, structure.pooled, structure.convolved, structure.multiplied
+_DYNAMIC = (*[layout.dynamically_shaped] * 3, layout.measured, scalars.loosely_typed)
+_UNCOMMON = (
+    *(layout.scattered, layout.index_selected, layout.weighted, structure.einsum, structure.reduced_together),
+    *(structure.ordered, structure.mapped, structure.numerical, structure.tupled),
+)
+_CONTROL = (
+    *[structure.branched, structure.looped, structure.called] * 2,
+    *(structure.composed, structure.hidden, structure.drawn, structure.communicated, structure.effect),
+)
+_LIGHT = scalars.unary, scalars.binary, scalars.binary, scalars.selected
+
+_hlo = partial(Theme, constant='"stablehlo.constant"() {{value = {}}} : () -> $R', views=layout.VIEWS, dynamic=(Dynamic, Dynamic, Bounded))
+_HLO_THEMES = [
+    *[_hlo(_SCALARS, _EVERY, ranks=(0, 1, 1, 2))] * 3,
+    _hlo(_SCALARS + _LAYOUTS, _EVERY),
+    *[_hlo(_PARTS, _EVERY, ranks=(1, 1, 2, 2, 3))] * 2,
+    _hlo(_PARTS + _LAYOUTS + _LIGHT, _EVERY),
+    *[_hlo(_LAYOUTS + _REDUCTIONS + _LIGHT, _COMMON, ranks=(2, 3, 4))] * 2,
+    _hlo((*_PRODUCTS, layout.transposed, layout.reshaped, layout.sliced), "i32 i32 i8 ui8 f32 i1", ranks=(2, 2, 3)),
+    _hlo(_DYNAMIC + _LIGHT, _COMMON),
+    _hlo(_CONTROL + _LIGHT * 2 + _LAYOUTS, _COMMON),
+    _hlo(_SCALARS + _LAYOUTS + _PARTS + _PRODUCTS + _REDUCTIONS + _DYNAMIC + _UNCOMMON * 4 + _CONTROL, _COMMON),
+]
+_SMOOTH = (*[scalars.smooth] * 3, scalars.real_identity, scalars.real_identity)
+_tame = partial(_hlo, elements="f64", is_tame=True, views=layout.VIEWS[:-1])
+
+_upstream = partial(Theme, constant="arith.constant {}", elements="f32 f32 f32 i32 i32 i32 i8 i64 i1 f16 f64 index")
+_tosa = partial(Theme, tosa.STEPS, "f32 f32 f32 i32 i32 i8 i1 f16 bf16", views=(tosa.transposed_view,), least_extent=1, ranks=(1, 2, 3, 3, 4))
+_LINALG = _upstream((*linalg.STEPS, arith.binary, arith.unary, arith.selected), views=linalg.VIEWS, dynamic=(Dynamic,), ranks=(1, 2, 2, 3, 3))
+_LOOPS = [
+    _upstream((*arith.STEPS, repeated), ranks=(0,), container=""),
+    *[_upstream((*arith.STEPS, *loops.STEPS, *loops.STEPS, structure.called, structure.effect), ranks=(0,), container="")] * 2,
+]
+
+FAMILIES = {
+    "stablehlo": Family(_HLO_THEMES, 54, _jaxlib),
+    "fast-math": Family([_tame(_SMOOTH), _tame(_SMOOTH + _LAYOUTS + _PRODUCTS)], 4, _jaxlib, {"fast_math": True}),
+    "mhlo": Family(_HLO_THEMES, 6, _jaxlib, translate=_as_mhlo),
+    "linalg": Family([_LINALG], 14, partial(as_mlir_opt_prints, 22)),
+    "loops": Family(_LOOPS, 14, partial(as_mlir_opt_prints, 22)),
+    "tosa": Family([_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))], 5, partial(as_mlir_opt_prints, 22)),
+    "old-tosa": Family([_tosa(constant='"tosa.const"() <{{value = {}}}> : () -> $R')], 3, partial(as_mlir_opt_prints, 19)),
+}
+
+
+def as_module(programs, rng):
+    """The programs together, in one of the ways to write them."""
+    text = "".join(programs)
+    if rng.random() < 0.2:
+        text = f"module {{\n{text}}}\n"
+    if rng.random() < 0.6:
+        text = respelled(read(text), generic=rng.random() < 0.15)
+    return _with_aliases(text) if rng.random() < 0.4 else text
+
+
+def _with_aliases(text):
+    """Each module numbers its aliases from 0, so one text means different ops in the cases of a file."""
+    aliases = {}
+
+    def alias(match):
+        return aliases.setdefault(match[0], f"{'!t' if match[0].startswith('tensor') else '#a'}{len(aliases)}")
+
+    text = re.sub(r"tensor<(?:[\d?]+x)*\w+>|(?<!= )affine_map<[^<>]*->[^<>]*>", alias, text)
+    return "".join(f"{name} = {meaning}\n" for meaning, name in aliases.items()) + text

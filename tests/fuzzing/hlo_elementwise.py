@@ -1,0 +1,162 @@
+"""Steps that write the elementwise ops of StableHLO and CHLO."""
+
+import inspect
+
+from tests.fuzzing.drafts import require
+from tests.tensors import Dynamic, kind, width
+
+# By the kinds of element that they take.
+_UNARY = {
+    "biu": "not",
+    "iu": "negate popcnt count_leading_zeros",
+    "if": "abs sign",
+    "fc": "negate cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh",
+    "f": "ceil floor round_nearest_afz round_nearest_even real imag",
+}
+_BINARY = {
+    "biufc": "add multiply maximum minimum",
+    "biu": "and or xor",
+    "iufc": "subtract divide power",
+    "iuf": "remainder",
+    "iu": "shift_left shift_right_arithmetic shift_right_logical",
+    "f": "atan2",
+}
+_CLIENT_UNARY = """acos acosh asin asinh atan atanh bessel_i1e conj cosh digamma erf erf_inv erfc lgamma sinh square tan
+    is_inf is_neg_inf is_pos_inf"""
+DIRECTIONS = "EQ NE LT LE GT GE"
+
+
+def fitting(table, x):
+    return " ".join(ops for kinds, ops in table.items() if kind(x.element) in kinds)
+
+
+def unary(d, x):
+    return x.op(d.habit(fitting(_UNARY, x)))
+
+
+def binary(d, x):
+    left, right = d.shuffled([x, d.partner(x)])
+    return left.op(d.habit(fitting(_BINARY, x)), right)
+
+
+def loosely_typed(d, x):
+    """The result's type says less or more than the operand's."""
+    shape = [Dynamic(n) if d.chance(0.5) else int(n) for n in x.shape]
+    require(x.rank and d.theme.dynamic)
+    return x.emit(d.pick("add multiply maximum"), [x, d.partner(x)], shape=shape)
+
+
+def compared(d, x, y=None):
+    orders = {"f": "FLOAT TOTALORDER", "c": "FLOAT", "i": "SIGNED"}.get(kind(x.element), "UNSIGNED")
+    direction = d.habit("EQ NE" if kind(x.element) == "c" else DIRECTIONS)
+    return x.compare(direction, y or d.partner(x), d.pick(orders) if d.chance(0.5) else None)
+
+
+def selected(d, x):
+    y = d.partner(x)
+    condition = compared(d, x, y) if d.chance(0.5) else d.operand(x.shape if d.chance(0.7) else (), "i1", near=x.operands)
+    return (~condition if d.chance(0.2) else condition).select(*d.shuffled([x, y if d.chance(0.7) else d.partner(x)]))
+
+
+def clamped(d, x):
+    low, high = (d.partner(x) if d.chance(0.6) else d.operand((), x.element) for _ in range(2))
+    return x.emit("clamp", [low, x, high])
+
+
+def converted(d, x):
+    back = [y.element for y in x.operands if y.container] * d.chance(0.4)
+    return x.to(d.pick(back) if back else d.other_element())
+
+
+def bitcast(d, x):
+    # The sign and the payload of a NaN are open, so the bits of a computed float are too.
+    require(kind(x.element) in "iu" or (kind(x.element) == "f" and x.rewrite is None))
+    element = d.other_element("iuf")
+    before, after = width(x.element), width(element)
+    require(before >= after or (x.rank and x.shape[-1] == after // before))
+    shape = x.shape if before == after else (*x.shape, before // after) if before > after else x.shape[:-1]
+    y = x.emit("bitcast_convert", [x], shape=shape, element=element)
+    return y.emit("bitcast_convert", [y], shape=x.shape, element=x.element) if d.chance(0.5) else y
+
+
+def complex_parts(d, x):
+    if x.element in ("f32", "f64"):
+        return x.op("complex", d.partner(x), element=f"complex<{x.element}>")
+    require(kind(x.element) == "c")
+    real, imaginary = (x.op(d.pick(ops), element=x.element[8:-1]) for ops in ("real real abs", "imag imag real"))
+    return d.pick([real, imaginary, real.op("complex", imaginary, element=x.element)])
+
+
+def of_floats(d, x):
+    require(x.element in ("f16", "bf16", "f32", "f64"))
+    match d.habit("finite precision client client pair"):
+        case "finite":
+            return x.op("is_finite", element="i1")
+        case "precision":
+            return x.emit("reduce_precision", [x], f"exponent_bits = {d.pick([2, 5, 8])} : i32, mantissa_bits = {d.pick([1, 7, 23])} : i32")
+        case "pair":
+            return x.op(f"chlo.{d.habit('next_after polygamma zeta')}", d.partner(x))
+    name = d.habit(_CLIENT_UNARY)
+    return x.op(f"chlo.{name}", element="i1" if name.startswith("is_") else None)
+
+
+def idiom(table):
+    """A step that writes one of the expressions in `table`, whose further operands are partners of the first."""
+
+    def step(d, x):
+        build = d.pick(each for kinds, builds in table.items() if kind(x.element) in kinds for each in builds)
+        return build(x, *(d.partner(x) for _ in range(len(inspect.signature(build).parameters) - 1)))
+
+    return step
+
+
+# What chance alone seldom writes. Each is also written for the types on which it must not be simplified.
+identity = idiom(
+    {
+        "biufc": [
+            lambda x, a, b: x * a + x * b,
+            lambda x, y: x.max(y).min(y),
+            lambda x, y: x.max(y).max(y),
+            lambda x, y: x.compare("EQ", y).select(x, y),
+            lambda x, y: x.compare("NE", y).select(x, y),
+            lambda x, y: ~x.compare("EQ", y),
+            lambda x, y, z: (c := x.compare("NE", z)).select(c.select(x, y), c.select(y, z)),
+            lambda x, y: x.compare("NE", y).select(x.like(1), 0),
+        ],
+        "iufc": [
+            lambda x, y: x + y - y,
+            lambda x, y: x - (x - y),
+            lambda x, y: -(x - y),
+            lambda x, y: -x * -y,
+            lambda x, y: x - -y,
+            lambda x, y: x * y / y,
+        ],
+        "biu": [lambda x: x & ~x, lambda x: x | ~x, lambda x, y: ~x & ~y, lambda x, y: (~x).max(~y), lambda x, y: x ^ y ^ y],
+        "if": [lambda x: (-x).op("abs")],
+    }
+)
+
+real_identity = idiom(
+    {
+        "f": [
+            lambda x, y: x / y * y,
+            lambda x, y: x / (y * y + 1).op("sqrt"),
+            lambda x: (root := x.op("abs").op("sqrt")) * root,
+            lambda x: (x * x).op("sqrt"),
+            lambda x: x.op("abs") ** 0.5,
+            lambda x: x.op("tanh").op("exponential").op("log"),
+            lambda x: (x * x + 1).op("log").op("exponential"),
+            lambda x, y: x.op("sine").op("exponential") * y.op("sine").op("exponential"),
+            lambda x, y: x.op("sine").op("exponential") / y.op("sine").op("exponential"),
+            lambda x: 1 / ((-x).op("exponential") + 1),
+        ]
+    }
+)
+
+
+def smooth(d, x):
+    """Rounding errors stay small through these ops, so fast-math may regroup them."""
+    if d.chance(0.25):
+        return x.op(d.habit("negate abs sine tanh"))
+    left, right = d.shuffled([x, d.partner(x)])
+    return left.op(d.habit("add subtract multiply divide maximum minimum"), right)

@@ -1,0 +1,89 @@
+"""Optimizes modules together, and says what is wrong with each result."""
+
+import traceback
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import eqsat_opt
+from eqsat_opt.backend import validation
+from eqsat_opt.backend.interpreter.meanings import MEANINGS
+from eqsat_opt.egraph.program_costs import Prices, module_cost
+from tests.frontend.oracles import MARKER, read
+from tests.fuzzing.families import Family
+from tests.fuzzing.on_xla import Xla
+
+_TRIALS = 8
+
+
+class Fault(NamedTuple):
+    kind: str
+    detail: str
+    text: str
+    result: str = ""
+
+
+def _effect(site, x):
+    site.machine.count_iterations(1)
+    return np.roll(x, site.machine.iterations) if x.ndim else np.asarray(site.machine.iterations).astype(x.dtype)
+
+
+_FOREIGN = {"acme.effect": _effect, "acme.scope": lambda site: site.region()()}
+
+
+@dataclass
+class Judge:
+    family: Family
+    options: dict
+    xla: Xla | None = None
+    runs: list = field(default_factory=list)
+    """The statistics of each."""
+    unjudged: list = field(default_factory=list)
+    """Why a function could not be run."""
+
+    def faults(self, texts):
+        """In the order of `texts`. A fault of the whole run is traced to its texts by halving."""
+        try:
+            results = self._optimized(texts)
+        except Exception as error:
+            is_known = isinstance(error, eqsat_opt.Error | Warning)
+            detail = str(error) if is_known else traceback.format_exc(-4)
+            half, found = len(texts) // 2, False
+            for fault in (fault for part in (texts[:half], texts[half:]) if half for fault in self.faults(part)):
+                found = True
+                yield fault
+            if not found:
+                yield Fault(type(error).__name__, detail, MARKER.join(texts))
+            return
+        for text, result, is_read in zip(texts, results, self.family.accepts(results), strict=True):
+            if fault := self._fault(text, result, is_read):
+                yield Fault(*fault, text, result)
+
+    def _optimized(self, texts):
+        options = {"node_limit": 200_000, "time_limit": 300} | self.family.options | self.options
+        result, statistics = eqsat_opt.optimize(MARKER.join(texts), split_input_file=True, **options)
+        self.runs.append(statistics)
+        if statistics.warnings:
+            raise UserWarning(statistics.warnings[0])
+        if statistics.stop_reason != "saturated" and self.options.keys().isdisjoint(["iterations", "node_limit", "time_limit"]):
+            raise ResourceWarning(statistics.stop_reason)
+        return result.split(MARKER)
+
+    def _fault(self, text, result, is_read):
+        if not is_read:
+            return "refused", "the other tool does not read the result"
+        try:
+            before, after = read(text), read(result)
+        except eqsat_opt.Error as error:
+            return "unreadable", str(error)
+        with mock.patch.dict(MEANINGS, _FOREIGN), mock.patch.object(validation, "_MAX_TRIALS", _TRIALS):
+            report = validation.compare(before, after, self.family.options.get("fast_math", False))
+        self.unjudged += report.skipped
+        if report.differences:
+            return "different", report.differences[0]
+        costs = [module_cost(module, Prices({})) for module in (before, after)]
+        if costs[1] > costs[0] and "legalize_to" not in self.family.options:
+            return "dearer", f"the cost went from {costs[0]} to {costs[1]}"
+        return self.xla.fault(text, result) if self.xla else None
