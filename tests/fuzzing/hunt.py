@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from tests.frontend.oracles import MARKER
 from tests.fuzzing.families import FAMILIES, as_module
 from tests.fuzzing.judges import Judge
+from tests.fuzzing.mutants import faults_of_mutants
+from tests.fuzzing.mutation import mutated
 from tests.fuzzing.on_xla import Xla
 from tests.fuzzing.shrinking import shrunk
 from tests.meaning import RULES
@@ -47,6 +49,10 @@ class Hunt:
         valid = [text for text, is_valid in zip(programs, family.accepts(programs), strict=True) if is_valid]
         cuts = [0, *sorted(rng.sample(range(1, len(valid)), len(valid) // 4)), len(valid)]
         modules = [as_module(valid[start:stop], rng) for start, stop in zip(cuts, cuts[1:], strict=False)]
+        if setting == "mutants":
+            self.counts.update({"programs": len(valid), setting: len(valid)})
+            mutants = [mutated(as_module([text], rng), rng) + "\n" for text in valid]
+            return [(fault, None) for fault in faults_of_mutants(mutants, family)]
         judge = Judge(family, options_for(setting, rng), self.xla if family.runs_on_xla else None)
         faults = list(judge.faults(modules))
         self.counts.update({"programs": len(valid), name: len(valid), setting: len(valid)})
@@ -64,12 +70,10 @@ class Hunt:
 
 
 def _report(fault, judge, place):
-    # A fault that needs the other modules of its batch is not shrunk.
-    judge = replace(judge, xla=judge.xla if "XLA" in fault.kind else None)
-    is_alone = any(found.kind == fault.kind for found in judge.faults([fault.text]))
-    fault = shrunk(fault, judge) if is_alone else fault
-    options = judge.family.options | judge.options
-    detail = f"{fault.kind}{'' if is_alone else ' in its batch'}: {fault.detail}\n{place} {options}"
+    if judge:
+        fault = shrunk(fault, replace(judge, xla=judge.xla if "XLA" in fault.kind else None))
+        place += f" {judge.family.options | judge.options}"
+    detail = f"{fault.kind}: {fault.detail}\n{place}"
     print(MARKER + re.sub("(?m)^", "// ", detail), fault.text + re.sub("(?m)^", "// ", fault.result), sep="\n", flush=True)
 
 
@@ -78,6 +82,7 @@ def main():
     parser.add_argument("--programs", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0, help="of the first batch")
     parser.add_argument("--family", choices=FAMILIES, action="append")
+    parser.add_argument("--mutants", action="store_true", help="change each program a little, and look for tracebacks")
     parser.add_argument("--no-xla", action="store_true")
     parser.add_argument("--doubts", action="store_true", help="print the inputs on which XLA and the interpreter differ")
     arguments = parser.parse_args()
@@ -86,7 +91,7 @@ def main():
     while hunt.counts["programs"] < arguments.programs:
         rng = random.Random(f"batch {seed}")
         setting, (name,) = rng.choice(_SETTINGS), rng.choices(names, [FAMILIES[name].share for name in names])
-        for fault, judge in hunt.faults(seed, name, setting):
+        for fault, judge in hunt.faults(seed, name, "mutants" if arguments.mutants else setting):
             count += 1
             _report(fault, judge, f"--seed={seed} --family={name}")
         seed += 1

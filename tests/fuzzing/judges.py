@@ -25,6 +25,17 @@ class Fault(NamedTuple):
     result: str = ""
 
 
+def in_halves(faults, texts, whole):
+    """Traces the fault `whole`, of a run on all `texts`, to the fewest of them."""
+    half, is_traced = len(texts) // 2, False
+    for part in (texts[:half], texts[half:]) if half else ():
+        for fault in faults(part):
+            is_traced = True
+            yield fault
+    if not is_traced:
+        yield whole
+
+
 def _effect(site, x):
     site.machine.count_iterations(1)
     return np.roll(x, site.machine.iterations) if x.ndim else np.asarray(site.machine.iterations).astype(x.dtype)
@@ -44,18 +55,13 @@ class Judge:
     """Why a function could not be run."""
 
     def faults(self, texts):
-        """In the order of `texts`. A fault of the whole run is traced to its texts by halving."""
+        """In the order of `texts`."""
         try:
             results = self._optimized(texts)
         except Exception as error:
             is_known = isinstance(error, eqsat_opt.Error | Warning)
             detail = str(error) if is_known else traceback.format_exc(-4)
-            half, found = len(texts) // 2, False
-            for fault in (fault for part in (texts[:half], texts[half:]) if half for fault in self.faults(part)):
-                found = True
-                yield fault
-            if not found:
-                yield Fault(type(error).__name__, detail, MARKER.join(texts))
+            yield from in_halves(self.faults, texts, Fault(type(error).__name__, detail, MARKER.join(texts)))
             return
         for text, result, is_read in zip(texts, results, self.family.accepts(results), strict=True):
             if fault := self._fault(text, result, is_read):
@@ -78,8 +84,8 @@ class Judge:
             before, after = read(text), read(result)
         except eqsat_opt.Error as error:
             return "unreadable", str(error)
-        with mock.patch.dict(MEANINGS, _FOREIGN), mock.patch.object(validation, "_MAX_TRIALS", _TRIALS):
-            report = validation.compare(before, after, self.family.options.get("fast_math", False))
+        with mock.patch.dict(MEANINGS, _FOREIGN):
+            report = validation.compare(before, after, self.family.options.get("fast_math", False), max_trials=_TRIALS)
         self.unjudged += report.skipped
         if report.differences:
             return "different", report.differences[0]
