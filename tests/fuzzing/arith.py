@@ -1,6 +1,7 @@
 """Steps that write arith and math ops, on scalars or on tensors."""
 
 from tests.fuzzing.drafts import require
+from tests.fuzzing.patterns import pattern_step
 from tests.tensors import kind, width
 
 _FLOAT_UNARY = """arith.negf math.absf math.acos math.acosh math.asin math.asinh math.atan math.atanh math.cbrt math.ceil
@@ -9,6 +10,7 @@ _FLOAT_UNARY = """arith.negf math.absf math.acos math.acosh math.asin math.asinh
 _FLOAT_BINARY = "addf subf mulf divf remf maximumf minimumf maxnumf minnumf math.atan2 math.powf"
 _RING = "addi subi muli andi ori xori maxsi minsi maxui minui"
 _DIVISIONS = "divsi divui remsi remui ceildivsi ceildivui floordivsi"
+_SHIFTS = "shli shrsi shrui"
 _FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
 _INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
 
@@ -44,7 +46,7 @@ def partial(d, x):
     """An op that is undefined for some right operands. A tensor's is a constant at which it is defined."""
     require(not is_float(x) and x.element != "i1" and _is_sized(x))
     if d.chance(0.3):
-        return apply(d, d.habit("shli shrsi shrui math.ipowi" if x.element != "index" else "shli shrsi"), x, filled(d, x, d.habit([0, 1, 2, 3])))
+        return apply(d, d.habit(_SHIFTS + " math.ipowi" * (x.element != "index")), x, filled(d, x, d.habit([0, 1, 2, 3])))
     is_checked = not x.container and not d.habits.get("is in lanes") and d.chance(0.4)
     return apply(d, d.habit(_DIVISIONS), x, d.partner(x) if is_checked else filled(d, x, d.habit([1, 2, 4, 3, -2])))
 
@@ -57,8 +59,9 @@ def without_overflow(d, x):
     return apply(d, "xori", promised, apply(d, op, small, other)) if d.chance(0.3) else promised
 
 
-def compared(d, x, y=None):
-    op, predicate = ("cmpf", d.habit(_FLOAT_PREDICATES)) if is_float(x) else ("cmpi", d.habit(_INTEGER_PREDICATES))
+def compared(d, x, y=None, predicate=None):
+    op, predicates = ("cmpf", _FLOAT_PREDICATES) if is_float(x) else ("cmpi", _INTEGER_PREDICATES)
+    predicate = predicate if predicate in predicates.split() else d.habit(predicates)
     return d.write(f"arith.{op} {predicate}, $0, $1 : {x.type}", [(x.shape, "i1", x.container)], [x, y or d.partner(x)])
 
 
@@ -66,8 +69,12 @@ def selected(d, x):
     y = d.partner(x)
     is_compared = d.chance(0.6)
     condition = compared(d, x, y) if is_compared else d.operand(*d.pick([(x.shape, "i1", x.container), ((), "i1", "")]))
+    return _select(d, condition, *d.shuffled([x, y]))
+
+
+def _select(d, condition, x, y):
     stated = f"{condition.type}, " if condition.container else ""
-    return d.write(f"arith.select $0, $1, $2 : {stated}$R", [x.form], [condition, *d.shuffled([x, y])])
+    return d.write(f"arith.select $0, $1, $2 : {stated}$R", [x.form], [condition, x, y])
 
 
 def cast(d, op, x, element):
@@ -111,4 +118,37 @@ def uncommon(d, x):
             return d.write(f"math.{test} $0 : {x.type}", [(x.shape, "i1", x.container)], [x])
 
 
-STEPS = unary, binary, binary, binary, partial, without_overflow, compared, selected, converted, uncommon
+def _patterned(d, op, x, operand, words):
+    floats = {1: _FLOAT_UNARY, 2: _FLOAT_BINARY}
+    ops = floats if is_float(x) else {1: "math.absi", 2: f"{_RING} {_DIVISIONS} {_SHIFTS}"}
+    name = (d.habit(ops[op]) if op in ops else op).removeprefix("arith.")
+    if name == "select":
+        operands = [operand(0, compared(d, x)), operand(1, x), operand(2, x)]
+        require(operands[0].element == "i1" and operands[1].type == operands[2].type)
+        return _select(d, *operands)
+    count = 1 if name in ops[1].replace("arith.", "").split() else 2
+    require(name in ("cmpf" if is_float(x) else "cmpi", *ops[count].replace("arith.", "").split()))
+    operands = [operand(at, x) for at in range(count)]
+    require(all(y.type == x.type for y in operands))
+    if name in (*_DIVISIONS.split(), *_SHIFTS.split()):
+        require(x.element != "i1" and _is_sized(x))
+        operands[1] = filled(d, x, d.habit([1, 2, 3, 4]))
+    return compared(d, *operands, *words[:1]) if name.startswith("cmp") else apply(d, name, *operands)
+
+
+patterned = pattern_step("integers.egg floats.egg scalars/laws.egg", _patterned)
+
+
+def bounded(d, x):
+    """An integer of which the rules know the range or some bits."""
+    require(not is_float(x) and width(x.element) >= 8 and _is_sized(x))
+    op, number = d.habit([("andi", 7), ("andi", 12), ("remui", 5), ("shli", 2), ("shrui", 3), ("muli", 4), ("ori", 3), ("minsi", 9), ("maxsi", 0)])
+    return apply(d, op, x, filled(d, x, number))
+
+
+def smooth(d, x):
+    """Rounding errors stay small through these ops, so fast-math may regroup them."""
+    return apply(d, d.habit("addf subf mulf"), *d.shuffled([x, d.partner(x)]))
+
+
+STEPS = patterned, patterned, bounded, bounded, unary, binary, binary, binary, partial, partial, without_overflow, compared, selected, converted, uncommon

@@ -2,12 +2,13 @@
 
 import random
 import re
+import shutil
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from tests.frontend.oracles import as_jaxlib_prints, as_mlir_opt_prints, read, respelled
-from tests.fuzzing import arith, hlo_elementwise as scalars, hlo_layout as layout, hlo_structure as structure, linalg, loops, tosa
+from tests.fuzzing import arith, hlo_elementwise as scalars, hlo_layout as layout, hlo_structure as structure, linalg, loops, tensorflow, tosa
 from tests.fuzzing.drafts import Draft, Theme, repeated
 from tests.tensors import Bounded, Dynamic
 
@@ -25,6 +26,10 @@ class Family(NamedTuple):
     def runs_on_xla(self):
         return self.reader is _jaxlib
 
+    @property
+    def is_exact(self):
+        return not self.options
+
     def accepts(self, texts):
         return [bool(printed) for printed in self.reader(texts)] if self.reader else [True] * len(texts)
 
@@ -34,6 +39,10 @@ class Family(NamedTuple):
 
 def _jaxlib(texts):
     return [as_jaxlib_prints(text) for text in texts]
+
+
+def _mlir_opt(version):
+    return partial(as_mlir_opt_prints, version) if shutil.which(f"mlir-opt-{version}") else None
 
 
 def _as_mhlo(text):
@@ -52,7 +61,8 @@ _EVERY = f"""{_COMMON} {_COMMON} i2 i4 i16 ui2 ui4 ui16 ui64 complex<f32> comple
 
 _SCALARS = (
     *[scalars.binary] * 6,
-    *[scalars.unary, scalars.selected, scalars.converted, scalars.identity, repeated] * 2,
+    *[scalars.unary, scalars.selected, scalars.converted, scalars.patterned, scalars.patterned, repeated] * 2,
+    scalars.chosen,
     *(scalars.compared, scalars.clamped, scalars.bitcast, scalars.complex_parts, scalars.of_floats, scalars.loosely_typed),
 )
 _LAYOUTS = (*[layout.transposed] * 3, *[layout.reshaped] * 2, layout.spread, layout.renewed)
@@ -89,7 +99,7 @@ _HLO_THEMES = [
     _hlo(_CONTROL + _LIGHT * 2 + _LAYOUTS, _COMMON),
     _hlo(_SCALARS + _LAYOUTS + _PARTS + _PRODUCTS + _REDUCTIONS + _DYNAMIC + _UNCOMMON * 4 + _CONTROL, _COMMON),
 ]
-_SMOOTH = (*[scalars.smooth] * 3, scalars.real_identity, scalars.real_identity)
+_SMOOTH = (*[scalars.smooth] * 3, scalars.patterned, scalars.patterned)
 _tame = partial(_hlo, elements="f64", is_tame=True, views=layout.VIEWS[:-1])
 
 _upstream = partial(Theme, constant="arith.constant {}", elements="f32 f32 f32 i32 i32 i32 i8 i64 i1 f16 f64 index")
@@ -99,15 +109,22 @@ _LOOPS = [
     _upstream((*arith.STEPS, repeated), ranks=(0,), container=""),
     *[_upstream((*arith.STEPS, *loops.STEPS, *loops.STEPS, structure.called, structure.effect), ranks=(0,), container="")] * 2,
 ]
+_GRAPHS = [
+    Theme(tensorflow.steps(dialect), "f32 f32 i32", f'"{constant}"() <{{{{value = {{}}}}}}> : () -> $R', dynamic=(Dynamic,), least_extent=1, is_tame=True, ranks=(1, 2, 3, 4))
+    for dialect, constant in (("tf", "tf.Const"), ("tfl", "tfl.pseudo_const"))
+]
 
 FAMILIES = {
-    "stablehlo": Family(_HLO_THEMES, 54, _jaxlib),
+    "stablehlo": Family(_HLO_THEMES, 44, _jaxlib),
     "fast-math": Family([_tame(_SMOOTH), _tame(_SMOOTH + _LAYOUTS + _PRODUCTS)], 4, _jaxlib, {"fast_math": True}),
     "mhlo": Family(_HLO_THEMES, 6, _jaxlib, translate=_as_mhlo),
-    "linalg": Family([_LINALG], 14, partial(as_mlir_opt_prints, 22)),
-    "loops": Family(_LOOPS, 14, partial(as_mlir_opt_prints, 22)),
-    "tosa": Family([_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))], 5, partial(as_mlir_opt_prints, 22)),
-    "old-tosa": Family([_tosa(constant='"tosa.const"() <{{value = {}}}> : () -> $R')], 3, partial(as_mlir_opt_prints, 19)),
+    "linalg": Family([_LINALG], 12, _mlir_opt(22)),
+    "loops": Family(_LOOPS, 14, _mlir_opt(22)),
+    "fast-arith": Family([_upstream((arith.smooth, arith.patterned), elements="f64", ranks=(0,), container="", is_tame=True)], 2, _mlir_opt(22), {"fast_math": True}),
+    "tensorflow": Family(_GRAPHS, 4, None),
+    "legalized": Family(_GRAPHS, 6, None, {"legalize_to": "stablehlo"}),
+    "tosa": Family([_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))], 5, _mlir_opt(22)),
+    "old-tosa": Family([_tosa(constant='"tosa.const"() <{{value = {}}}> : () -> $R')], 3, _mlir_opt(19)),
 }
 
 

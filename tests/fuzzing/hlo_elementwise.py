@@ -1,9 +1,8 @@
 """Steps that write the elementwise ops of StableHLO and CHLO."""
 
-import inspect
-
 from tests.fuzzing.drafts import require
-from tests.tensors import Dynamic, kind, width
+from tests.fuzzing.patterns import pattern_step
+from tests.tensors import Dynamic, kind, type_text, width
 
 # By the kinds of element that they take.
 _UNARY = {
@@ -46,9 +45,9 @@ def loosely_typed(d, x):
     return x.emit(d.pick("add multiply maximum"), [x, d.partner(x)], shape=shape)
 
 
-def compared(d, x, y=None):
+def compared(d, x, y=None, direction=None):
     orders = {"f": "FLOAT TOTALORDER", "c": "FLOAT", "i": "SIGNED"}.get(kind(x.element), "UNSIGNED")
-    direction = d.habit("EQ NE" if kind(x.element) == "c" else DIRECTIONS)
+    direction = direction or d.habit("EQ NE" if kind(x.element) == "c" else DIRECTIONS)
     return x.compare(direction, y or d.partner(x), d.pick(orders) if d.chance(0.5) else None)
 
 
@@ -89,69 +88,48 @@ def complex_parts(d, x):
 
 def of_floats(d, x):
     require(x.element in ("f16", "bf16", "f32", "f64"))
-    match d.habit("finite precision client client pair"):
+    match d.habit("finite precision client client pair constant"):
         case "finite":
             return x.op("is_finite", element="i1")
         case "precision":
             return x.emit("reduce_precision", [x], f"exponent_bits = {d.pick([2, 5, 8])} : i32, mantissa_bits = {d.pick([1, 7, 23])} : i32")
         case "pair":
-            return x.op(f"chlo.{d.habit('next_after polygamma zeta')}", d.partner(x))
+            return x.op(f"chlo.{d.pick(['', 'broadcast_'])}{d.habit('next_after polygamma zeta')}", d.partner(x))
+        case "constant":
+            shape = tuple(map(int, x.shape))
+            value = f"value = {d.literal(shape, x.element)} : {type_text(shape, x.element)}"
+            return x * x.emit("chlo.constant", [], value, shape)
     name = d.habit(_CLIENT_UNARY)
     return x.op(f"chlo.{name}", element="i1" if name.startswith("is_") else None)
 
 
-def idiom(table):
-    """A step that writes one of the expressions in `table`, whose further operands are partners of the first."""
+def _patterned(d, op, x, operand, words):
+    name = d.habit(fitting((_UNARY, _BINARY)[op - 1], x)) if op in (1, 2) else op.partition(".")[2]
+    if name == "compare":
+        left, right = operand(0, x), operand(1, x)
+        require(left.type == right.type)
+        return compared(d, left, right, *words[:1])
+    if name == "select":
+        condition = operand(0, compared(d, x))
+        require(condition.element == "i1")
+        operands = [condition, operand(1, x), operand(2, x)]
+    else:
+        counts = {"clamp": 3} | dict.fromkeys(fitting(_UNARY, x).split(), 1) | dict.fromkeys(fitting(_BINARY, x).split(), 2)
+        require(name in counts)
+        operands = [operand(at, x) for at in range(counts[name])]
+    require(len({y.type for y in operands[name == "select" :]}) == 1)
+    require(name in ("not", "select") or operands[0].type == x.type)
+    return operands[-1].emit(name, operands)
 
-    def step(d, x):
-        build = d.pick(each for kinds, builds in table.items() if kind(x.element) in kinds for each in builds)
-        return build(x, *(d.partner(x) for _ in range(len(inspect.signature(build).parameters) - 1)))
 
-    return step
+patterned = pattern_step("scalars.egg scalars/laws.egg", _patterned)
 
 
-# What chance alone seldom writes. Each is also written for the types on which it must not be simplified.
-identity = idiom(
-    {
-        "biufc": [
-            lambda x, a, b: x * a + x * b,
-            lambda x, y: x.max(y).min(y),
-            lambda x, y: x.max(y).max(y),
-            lambda x, y: x.compare("EQ", y).select(x, y),
-            lambda x, y: x.compare("NE", y).select(x, y),
-            lambda x, y: ~x.compare("EQ", y),
-            lambda x, y, z: (c := x.compare("NE", z)).select(c.select(x, y), c.select(y, z)),
-            lambda x, y: x.compare("NE", y).select(x.like(1), 0),
-        ],
-        "iufc": [
-            lambda x, y: x + y - y,
-            lambda x, y: x - (x - y),
-            lambda x, y: -(x - y),
-            lambda x, y: -x * -y,
-            lambda x, y: x - -y,
-            lambda x, y: x * y / y,
-        ],
-        "biu": [lambda x: x & ~x, lambda x: x | ~x, lambda x, y: ~x & ~y, lambda x, y: (~x).max(~y), lambda x, y: x ^ y ^ y],
-        "if": [lambda x: (-x).op("abs")],
-    }
-)
-
-real_identity = idiom(
-    {
-        "f": [
-            lambda x, y: x / y * y,
-            lambda x, y: x / (y * y + 1).op("sqrt"),
-            lambda x: (root := x.op("abs").op("sqrt")) * root,
-            lambda x: (x * x).op("sqrt"),
-            lambda x: x.op("abs") ** 0.5,
-            lambda x: x.op("tanh").op("exponential").op("log"),
-            lambda x: (x * x + 1).op("log").op("exponential"),
-            lambda x, y: x.op("sine").op("exponential") * y.op("sine").op("exponential"),
-            lambda x, y: x.op("sine").op("exponential") / y.op("sine").op("exponential"),
-            lambda x: 1 / ((-x).op("exponential") + 1),
-        ]
-    }
-)
+def chosen(d, x):
+    """A selection by a comparison of the same two values, or between two constants."""
+    y = d.partner(x)
+    first, second = d.shuffled([x, y] if d.chance(0.7) else [x.like(1), x.like(0)])
+    return compared(d, x, y).select(first, second)
 
 
 def smooth(d, x):

@@ -1,6 +1,8 @@
 """Optimizes modules together, and says what is wrong with each result."""
 
+import re
 import traceback
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from unittest import mock
@@ -13,7 +15,7 @@ from eqsat_opt.backend.interpreter.meanings import MEANINGS
 from eqsat_opt.egraph.program_costs import Prices, module_cost
 from tests.frontend.oracles import MARKER, read
 from tests.fuzzing.families import Family
-from tests.fuzzing.on_xla import Xla
+from tests.fuzzing.on_xla import DOUBT, FAULTS, Xla
 
 _TRIALS = 8
 
@@ -49,10 +51,9 @@ class Judge:
     family: Family
     options: dict
     xla: Xla | None = None
-    runs: list = field(default_factory=list)
-    """The statistics of each."""
-    unjudged: list = field(default_factory=list)
-    """Why a function could not be run."""
+    tallies: dict = field(default_factory=lambda: defaultdict(Counter))
+    doubts: list = field(default_factory=list)
+    """The functions, with their modules, on which XLA and the interpreter differ before any rule has run."""
 
     def faults(self, texts):
         """In the order of `texts`."""
@@ -70,7 +71,7 @@ class Judge:
     def _optimized(self, texts):
         options = {"node_limit": 200_000, "time_limit": 300} | self.family.options | self.options
         result, statistics = eqsat_opt.optimize(MARKER.join(texts), split_input_file=True, **options)
-        self.runs.append(statistics)
+        self.tallies["matches"].update(statistics.matches)
         if statistics.warnings:
             raise UserWarning(statistics.warnings[0])
         if statistics.stop_reason != "saturated" and self.options.keys().isdisjoint(["iterations", "node_limit", "time_limit"]):
@@ -85,11 +86,16 @@ class Judge:
         except eqsat_opt.Error as error:
             return "unreadable", str(error)
         with mock.patch.dict(MEANINGS, _FOREIGN):
-            report = validation.compare(before, after, self.family.options.get("fast_math", False), max_trials=_TRIALS)
-        self.unjudged += report.skipped
+            report = validation.compare(before, after, not self.family.is_exact, max_trials=_TRIALS)
+        self.tallies["not interpreted"].update(re.sub(r"^@\w+: |\d+", "", line) for line in report.skipped)
         if report.differences:
             return "different", report.differences[0]
         costs = [module_cost(module, Prices({})) for module in (before, after)]
         if costs[1] > costs[0] and "legalize_to" not in self.family.options:
             return "dearer", f"the cost went from {costs[0]} to {costs[1]}"
-        return self.xla.fault(text, result) if self.xla else None
+        for name, verdict in self.xla.verdicts(text, result) if self.xla else ():
+            self.tallies["XLA"][verdict] += 1
+            self.doubts += [(name, text)] * (verdict == DOUBT)
+            if verdict in FAULTS:
+                return "different on XLA", f"@{name}: XLA {verdict}"
+        return None

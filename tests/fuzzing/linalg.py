@@ -169,7 +169,7 @@ def mapped(d, x):
 
 
 def multiplied(d, x):
-    names = "dot matvec vecmat matmul matmul matmul batch_matmul batch_matvec batch_reduce_matmul"
+    names = "dot matvec vecmat matmul matmul matmul batch_matmul batch_matvec batch_vecmat batch_reduce_matmul"
     name = d.habit(name for name in names.split() if len(NESTS[f"linalg.{name}"][0]) == x.rank)
     require(x.element not in ("i1", "index"))
     left, right, result = NESTS[f"linalg.{name}"][:3]

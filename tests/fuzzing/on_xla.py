@@ -1,7 +1,6 @@
 """Runs results on XLA, in a process of its own, because XLA aborts on some valid programs."""
 
 import os
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
@@ -18,24 +17,18 @@ from tests.frontend.oracles import read
 _FLAGS = "--xla_disable_hlo_passes=algsimp --xla_backend_optimization_level=0 --xla_allow_excess_precision=false"
 # These are random, need a mesh, or are not known to XLA.
 _NOT_RUN = ("rng", "acme.", "replica_", "collective_", "partition_id", "custom_call")
+DOUBT = "differs from the interpreter on the input too"
+FAULTS = ("differs", "refuses only the result")
 
 
 class Xla:
-    def __init__(self):
-        self.pool, self.verdicts, self.doubts = None, Counter(), []
+    pool = None
 
-    def fault(self, text, result):
-        """The interpreter is the reference. Where XLA departs from it on the input too, that is only a doubt."""
+    def verdicts(self, text, result):
+        """For each public function. The input is compiled only if the result departs from the interpreter."""
         for name, function in entry.functions(read(text)).items():
-            if function.attributes["sym_visibility"] == "private":
-                continue
-            verdict = self._verdict(text, result, name)
-            self.verdicts[verdict] += 1
-            if verdict == "differs from the interpreter on the input too":
-                self.doubts.append((name, text))
-            if verdict in ("differs", "refuses only the result"):
-                return "different on XLA", f"@{name}: XLA {verdict}"
-        return None
+            if function.attributes["sym_visibility"] != "private":
+                yield name, self._verdict(text, result, name)
 
     def _verdict(self, *arguments):
         self.pool = self.pool or ProcessPoolExecutor(1, get_context("spawn"), _set_flags)
@@ -71,7 +64,7 @@ def _verdict(text, result, name):
     if found is None:
         return "refuses only the result"
     if all((_agree(b, c) | ~_agree(a, b)).all() for a, b, c in zip(expected, given, found, strict=True)):
-        return "differs from the interpreter on the input too"
+        return DOUBT
     return "differs"
 
 

@@ -42,7 +42,7 @@ def _mlir(path):
 
 def _mlir_seeds():
     functions = [part for text in _texts("tests/**/*.mlir") for part in re.split(r"(?m)^(?=func\.func)", text)]
-    programs = [family.program(f"seed{number}") for family in FAMILIES.values() for number in range(12)]
+    programs = [family.program(f"seed{number}") for family in FAMILIES.values() if family.is_exact for number in range(6)]
     modules = [as_module([text], random.Random(text)) for text in programs]
     return [text for text in (*_texts("examples/*.mlir"), *functions, *modules) if len(text) < 4000]
 
