@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
 
-from eqsat_opt.sharding.report import PlanReport
+from eqsat_opt.plan_report import PlanReport
 
 _MOST_LISTED_APART = 20
 

@@ -95,7 +95,7 @@ def _optimized(run: Run, only_rules: list[str] | None, text: str, *rules: str) -
         [iteration.nodes for iteration in statistics.iterations],
         [iteration.classes for iteration in statistics.iterations],
         statistics.matches,
-        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}",
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {sys.version.split()[0]}",
     )
 
 

@@ -78,12 +78,12 @@ def test_a_forbidden_op_goes_at_any_cost(rule_file, statement):
 
 
 def test_a_forbidden_dialect_is_left_only_where_nothing_else_will_do(rule_file):
-    rules = rule_file('(forbid "mhlo") (rewrite (mhlo.subtract x y) (stablehlo.add x (stablehlo.negate y)))')
-    text = function("%0 = mhlo.abs %x : T\n%r = mhlo.subtract %0, %x : T")
+    rules = rule_file('(forbid "chlo") (rewrite (chlo.square x) (stablehlo.multiply x x))')
+    text = function("%0 = chlo.erf %x : T -> T\n%r = chlo.square %0 : T -> T")
     ops, statistics = run(text, rules)
-    assert ops == ["abs", *SPELLED_OUT]
+    assert ops == ["erf", "multiply"]
     (warning,) = statistics.warnings
-    assert warning.startswith("<input>:2:") and "'mhlo.abs' is forbidden" in warning
+    assert warning.startswith("<input>:2:") and "'chlo.erf' is forbidden" in warning
 
 
 def test_a_cost_in_a_called_function_counts_for_each_call(rule_file):
@@ -103,6 +103,7 @@ def test_a_cost_in_a_called_function_counts_for_each_call(rule_file):
         ("(set-cost (stablehlo.subtract x y))", r"2:1: error: expected \(set-cost"),
         ("(set-cost (stablehlo.subtract x y) 1.5)", "2:.*i64"),
         ("(set-cost (Mod x y) 3)", "2:11: error: only an op has a cost"),
+        ('(forbid "mhlo")', "2:9: error: .* use --legalize-to"),
         ('(forbid "stablehlo.subtact")', "2:9: error: there is no op or dialect"),
     ],
 )

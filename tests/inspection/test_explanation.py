@@ -57,19 +57,17 @@ def test_each_change_has_its_rules_and_its_saving(rule_file):
     assert explanation.locations["commute"] == f"{rules}:2:1"
 
 
-@pytest.mark.parametrize("limit", [[], ["--node-limit=12"]])
+@pytest.mark.parametrize("limit", [[], ["--node-limit=40"]])
 def test_the_printed_flags_reach_the_same_result(rule_file, tmp_path, capsys, limit):
-    files = [str(rule_file(MINE)), str(rule_file(PROGRAM, "in.mlir")), *limit]
+    endless = "(rule ((= v (stablehlo.negate x))) ((stablehlo.negate (stablehlo.tanh v))))"
+    files = [str(rule_file(MINE + endless * len(limit))), str(rule_file(PROGRAM, "in.mlir")), *limit]
     assert main([*files, "--explain", f"--stats-json={tmp_path / 'stats.json'}"]) == 0
     result, report = capsys.readouterr()
     assert (
         "in.mlir:5:6: %b = stablehlo.abs was replaced by %a, saving 241\n    by abs-of-positive\n" in report
     )
     assert ("--iterations=" in report) == bool(limit)
-    assert json.loads((tmp_path / "stats.json").read_text())["explanation"]["lost_on_cost"] in (
-        ["commute"],
-        ["negate-out"],
-    )
+    assert "commute" in json.loads((tmp_path / "stats.json").read_text())["explanation"]["lost_on_cost"]
     assert main([*files, *shlex.split(report.splitlines()[-1])]) == 0
     assert capsys.readouterr().out == result
 

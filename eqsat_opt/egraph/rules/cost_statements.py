@@ -100,8 +100,10 @@ class CostStatements:
 
     def _known_name(self, literal: Sexpr) -> str:
         """A packaged file, whose atoms have no place, may name ops whose declarations were not needed."""
-        name, where = write(literal).strip('"'), sexpr.location_of(literal)
+        name, where = write(literal).strip('"').replace("mhlo.", "stablehlo."), sexpr.location_of(literal)
         ops = filter(is_op_name, self.vocabulary.functions)
+        if where and name == "mhlo":
+            raise Error("rules see MHLO's ops as StableHLO's; to be rid of MHLO, use --legalize-to", where)
         if where and not any(name in (op, op.partition(".")[0]) for op in ops):
             raise Error(f"there is no op or dialect '{name}' to forbid; a foreign op must be declared", where)
         return name
