@@ -75,7 +75,7 @@ def report_native(folder: Path) -> None:
         error = "undefined input" if name.endswith("mm") else error
         shown = Path(flags[-1]).name if flags else ""
         print(
-            f"| {name} | {shown} | {given * 1e3:.2f} | {given / theirs:.2f} | {given / ours:.2f} | {error} |"
+            f"| {name} | {shown} | {given * 1e3:.3g} | {given / theirs:.2f} | {given / ours:.2f} | {error} |"
         )
 
 

@@ -84,7 +84,7 @@ class Library:
     def __init__(self, text: str, level: int = 3) -> None:
         self.functions = entry.functions(parse(Source.of("<native>", text)))
         self.seconds = 0.0
-        """The CPU time of the last call."""
+        """The time of the last call."""
         flat = re.sub(r"^module \{\n(.*)^\}", r"\1", mlir_opt(text), flags=re.DOTALL | re.MULTILINE)
         lowered = mlir_opt(flat + _IDLE, f"--pass-pipeline=builtin.module({_PASSES})")
         utilities = Path(shutil.which(RUNNER) or "").resolve().parents[1] / "lib"
@@ -106,9 +106,10 @@ class Library:
         is_returned = len(types) == 1 and not types[0].container
         function.restype = _c_type(types[0]) if is_returned else None
         arguments[:0] = [ctypes.pointer(results)] if types and not is_returned else []
-        started = time.thread_time()
+        cpu, wall = time.thread_time(), time.perf_counter()
         scalar = function(*arguments)
-        self.seconds = time.thread_time() - started
+        # Each is too high: one by the time that other processes ran, and one by its own system call.
+        self.seconds = min(time.perf_counter() - wall, time.thread_time() - cpu)
         found = [scalar] if is_returned else [getattr(results, str(at)) for at in range(len(types))]
         buffers = [x for x, type in zip(inputs, declared, strict=True) if is_memref(type)]
         return [*map(_result, found, types), *buffers]
