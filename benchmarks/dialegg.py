@@ -23,7 +23,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _APPROXIMATE = [*map(str, sorted(packaged_folder().glob("*.egg"))), "examples/fast_inverse_sqrt.egg"]
 # Each case with our flags, and how often it is run. The shortest time counts.
 _CASES: list[tuple[str, Sequence[str], int]] = [
-    ("2mm", (), 300),
+    ("2mm", (), 3000),
     ("3mm", (), 30),
     ("polynomial", (), 25),
     ("polynomial", ("--fast-math",), 25),
@@ -48,7 +48,7 @@ def report_chains(folder: Path) -> None:
 
 
 def shortest_times(texts: Sequence[str], repeats: int) -> tuple[list[float], list[Array]]:
-    """Of the first function of each text, in turns, with its result."""
+    """Of the first function of each text, in turns, with its result, and less that of an empty call."""
     libraries, generator = [native.Library(text) for text in texts], np.random.default_rng(0)
     name, function = next(iter(libraries[0].functions.items()))
     types = [value.type for value in function.body.arguments]
@@ -57,7 +57,10 @@ def shortest_times(texts: Sequence[str], repeats: int) -> tuple[list[float], lis
     for _, (position, library) in itertools.product(range(repeats), enumerate(libraries)):
         results[position] = library.call(name, inputs)[0]
         times[position] = min(times[position], library.seconds)
-    return times, results
+    arguments = ", ".join(f"%x{position}: {type}" for position, type in enumerate(types))
+    idle = native.Library(f"func.func @idle({arguments}) {{ return }}")
+    overhead = min(idle.seconds for _ in range(100) if not idle.call("idle", inputs))
+    return [seconds - overhead for seconds in times], results
 
 
 def report_native(folder: Path) -> None:

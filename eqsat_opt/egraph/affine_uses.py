@@ -6,12 +6,14 @@ Each value has one variable, or the expression of its `affine.apply`, so rules c
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import permutations
 from typing import NamedTuple
 
 from eqsat_opt.dialects.affine import operand_spans, reapply
-from eqsat_opt.egraph.affine import CONSTRUCTORS, best_expressions
+from eqsat_opt.egraph.affine import CONSTRUCTORS, best_expressions, to_term
 from eqsat_opt.egraph.bodies import constant_of
-from eqsat_opt.egraph.facts import NUMBER, Facts
+from eqsat_opt.egraph.dead_code import is_pure
+from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.terms import ClassId
 from eqsat_opt.ir.affine import (
@@ -20,21 +22,20 @@ from eqsat_opt.ir.affine import (
     Binary,
     Constant,
     Dim,
-    IntegerSet,
     Negation,
     Symbol,
     cost,
     parts_of,
     substitute,
 )
-from eqsat_opt.ir.operations import Operation, Value
+from eqsat_opt.ir.operations import Block, Operation, Value
 
 TABLES = ("affine-use", "at-most")
 
 # Variables are numbered from here, which keeps them apart from those of the file's maps.
 _FIRST_VARIABLE = 10_000
 # A longer composition is left for the next round, as it can double with each link.
-_MOST_OPERATORS = 100
+_MOST_PARTS = 100
 _EXTREMES = {
     "affine.min": "Least",
     "affine.max": "Greatest",
@@ -59,153 +60,171 @@ def _number(number: int) -> _Text:
     return _Text(NUMBER, (number,))
 
 
+class Place(NamedTuple):
+    """Where an op or a value stands."""
+
+    block: Block
+    realm: Block
+    """The outermost block that only loops and branches lie between."""
+
+
 class _Use(NamedTuple):
     op: Operation
     name: str
+    realm: Block
     first: int
     """The number of its first result."""
     texts: list[_Text]
+    is_plain: bool
 
 
 class AffineUses:
-    def __init__(self, facts: Facts, number_of: Callable[[Value], int]) -> None:
-        self.facts, self.number_of = facts, number_of
+    """Ops are added in the order of the text. In another realm, a value is a variable with no range."""
+
+    def __init__(
+        self, facts: Facts, number: Callable[[Block, Value], int], homes: Mapping[Value, Place]
+    ) -> None:
+        self.facts, self.number, self.homes = facts, number, homes
         self.uses: dict[tuple[Operation, str], _Use] = {}
-        self.result_count = self.finished = 0
-        self.positions: dict[Value, int] = {}
-        self.sizes: dict[Value, int] = {}
-        """How many operators each composed `affine.apply` has."""
+        self.result_count = 0
+        self.positions: dict[tuple[Value, Block], int] = {}
+        self.unstated: dict[tuple[Value, Block], Block] = {}
+        self.sizes: dict[tuple[Value, Block], int] = {}
+        """How many parts each composed `affine.apply` has."""
         self.dims: set[Value] = set()
         """The values that may not be symbols."""
 
-    def add(self, op: Operation) -> None:
-        """Ops come in the order of the text."""
-        self.dims.update(
-            (
-                *op.binders,
-                *(value for region in op.regions for block in region.blocks for value in block.arguments),
-            )
-        )
+    def add(self, op: Operation, place: Place, is_plain: bool) -> None:
+        """A plain op is linked to no other, so its map is that of the file, and is simplified only once."""
+        self.dims.update(op.binders, *(block.arguments for region in op.regions for block in region.blocks))
         for name, span in operand_spans(op).items():
             attribute, operands = op.attributes[name], op.operands[span]
             self.dims.update(operands[: attribute.dim_count])
-            if op.extra_attributes or not all(
-                _has_known_divisors(expr, attribute, operands) for expr in attribute.results
-            ):
+            if op.extra_attributes or not _has_known_divisors(attribute, operands):
                 continue
-            texts = [self._text(expr, attribute, operands) for expr in attribute.results]
-            self.uses[op, name] = _Use(op, name, self.result_count, texts)
+            texts = [
+                _Text(write_term(to_term(expr))) if is_plain else self._text(expr, attribute, operands, place)
+                for expr in attribute.results
+            ]
+            self.uses[op, name] = _Use(op, name, place.realm, self.result_count, texts, is_plain)
             for text in texts:
                 self._state("affine-use", _number(self.result_count), text)
                 self.result_count += 1
-            if op.name in _EXTREMES or name in _EXTREMES:
-                for a, b in ((a, b) for a in texts for b in texts if a is not b):
-                    self._state("affine-rivals", a, b)
-            if op.results and not op.regions and op.name != "affine.load" and texts:
-                self._add_result(op, attribute, operands)
+            for a, b in permutations(texts, 2) if _extreme_of(op, name) else ():
+                self._state("affine-rivals", a, b)
+            if is_pure(op) and (whole := self._whole(op, name)):
+                self._state("affine-result", self._value(op.results[0]), whole)
+            if op.name == "affine.apply" and len(texts) == 1 and not is_plain:
+                self._offer_composition(op, place, texts[0])
 
     def add_loop(self, op: Operation, number: int) -> None:
-        bounds = [self._extreme(op, name) for name in operand_spans(op)]
-        if None not in bounds and op.attributes["step"] > 0:
-            counter = self._value(op.body.arguments[0])
-            self._state(
-                "affine-counts",
-                _number(number),
-                counter,
-                *filter(None, bounds),
-                _Text(str(op.attributes["step"])),
-            )
+        lower, upper = (self._whole(op, name) for name in operand_spans(op))
+        if lower and upper and op.attributes["step"] > 0:
+            counter, step = self._value(op.body.arguments[0]), _Text(str(op.attributes["step"]))
+            self._state("affine-counts", _number(number), counter, lower, upper, step)
 
     def add_condition(self, op: Operation, number: int) -> None:
         if use := self.uses.get((op, "condition")):
-            condition: IntegerSet = op.attributes["condition"]
             self._state("constraint-count", _number(number), _number(len(use.texts)))
-            for position, (text, is_equality) in enumerate(zip(use.texts, condition.equalities, strict=True)):
-                self._state(
-                    "constraint", _number(number), _number(position), text, _Text(str(is_equality).lower())
-                )
+            for position, is_equality in enumerate(op.attributes["condition"].equalities):
+                kind = _Text(write_term(is_equality))
+                self._state("constraint", _number(number), _number(position), use.texts[position], kind)
 
     def finish(self) -> None:
         """Only now is it known which values are symbols wherever they are used."""
-        for value, position in self.positions.items():
-            if value not in self.sizes and position >= self.finished:
-                variable = _call(
-                    "Dim" if value in self.dims else "Symbol", _number(_FIRST_VARIABLE + position)
-                )
-                self._state("affine-variable", self._operand(value), variable, self._value(value))
-        self.finished = len(self.positions)
+        for (value, realm), block in self.unstated.items():
+            position = self.positions[value, realm]
+            variable = _call("Dim" if value in self.dims else "Symbol", _number(_FIRST_VARIABLE + position))
+            known = self._value(value, None if self.homes[value].realm is realm else block)
+            self._state("affine-variable", _call("Operand", _number(position)), variable, known)
+        self.unstated.clear()
 
-    def _add_result(self, op: Operation, attribute: AffineAttribute, operands: Sequence[Value]) -> None:
-        (result,), text = op.results, self._extreme(op, "map")
-        assert text is not None
-        self._state("affine-result", self._value(result), text)
-        parts = list(parts_of(attribute.results[0]))
-        size = len(parts) + sum(
-            self.sizes.get(_operand_of(part, attribute, operands), 0)
-            for part in parts
-            if isinstance(part, Dim | Symbol)
+    def _offer_composition(self, op: Operation, place: Place, text: _Text) -> None:
+        map, key = op.attributes["map"], (op.results[0], place.realm)
+        operands = [_operand_of(part, map, op.operands) for part in _variables(map.results[0])]
+        size = sum(1 for _ in parts_of(map.results[0])) + sum(
+            self.sizes.get((x, place.realm), 0) for x in operands
         )
-        if op.name == "affine.apply" and size <= _MOST_OPERATORS and result not in self.positions:
-            self.sizes[result] = size
-            self._state("affine-applies", self._operand(result), text)
+        if size <= _MOST_PARTS and key not in self.positions:
+            self.sizes[key], self.positions[key] = size, len(self.positions)
+            self._state("affine-applies", self._operand(op.results[0], place), text)
 
     def _state(self, relation: str, *arguments: _Text) -> None:
         template, numbers = _call(relation, *arguments)
         self.facts.add(template, *numbers)
 
-    def _value(self, value: Value) -> _Text:
-        return _call("Val", _number(self.number_of(value)))
+    def _value(self, value: Value, block: Block | None = None) -> _Text:
+        return _call("Val", _number(self.number(block or self.homes[value].block, value)))
 
-    def _operand(self, value: Value) -> _Text:
-        return _call("Operand", _number(self.positions.setdefault(value, len(self.positions))))
+    def _operand(self, value: Value, place: Place) -> _Text:
+        key = value, place.realm
+        if key not in self.positions:
+            self.positions[key], self.unstated[key] = len(self.positions), place.block
+        return _call("Operand", _number(self.positions[key]))
 
-    def _extreme(self, op: Operation, name: str) -> _Text | None:
+    def _whole(self, op: Operation, name: str) -> _Text | None:
+        """The one result of a map, or the least or the greatest of several."""
         use = self.uses.get((op, name))
-        if use is None or not use.texts:
+        if use is None or not (len(use.texts) == 1 or (use.texts and _extreme_of(op, name))):
             return None
-        return reduce(lambda a, b: _call(_EXTREMES.get(op.name) or _EXTREMES[name], a, b), use.texts)
+        return reduce(lambda a, b: _call(_extreme_of(op, name), a, b), use.texts)
 
-    def _text(self, expr: AffineExpr, attribute: AffineAttribute, operands: Sequence[Value]) -> _Text:
+    def _text(
+        self, expr: AffineExpr, attribute: AffineAttribute, operands: Sequence[Value], place: Place
+    ) -> _Text:
         match expr:
             case Constant(value):
                 return _Text(f"(Num {value})")
             case Negation(operand):
-                return _call("Neg", self._text(operand, attribute, operands))
+                return _call("Neg", self._text(operand, attribute, operands, place))
             case Binary(operator, left, right):
-                return _call(
-                    CONSTRUCTORS[operator], *(self._text(side, attribute, operands) for side in (left, right))
-                )
-        return self._operand(_operand_of(expr, attribute, operands))
+                sides = (self._text(side, attribute, operands, place) for side in (left, right))
+                return _call(CONSTRUCTORS[operator], *sides)
+        return self._operand(_operand_of(expr, attribute, operands), place)
 
     def rewrite(self, snapshot: Snapshot) -> set[Operation]:
         """Gives each op the cheapest form of its map, if that gains anything. Returns those that have it."""
         owners: dict[int, ClassId] = dict(args for args, _ in snapshot.tables["affine-use"])
         best = best_expressions(snapshot.classes, owners.values())
         at_most = {args for args, _ in snapshot.tables["at-most"]}
-        values = {_FIRST_VARIABLE + position: value for value, position in self.positions.items()}
-        # The values that each composed `affine.apply` is made of.
-        reached: dict[Value, set[Value]] = {}
+        values = {_FIRST_VARIABLE + position: value for (value, _), position in self.positions.items()}
+        made_of: dict[tuple[Value, Block], set[Value]] = {}
         rewritten = set()
-        for op, name, first, texts in self.uses.values():
+        for op, name, realm, first, texts, is_plain in self.uses.values():
             given, operands = op.attributes[name], op.operands[operand_spans(op)[name]]
-            available = {*operands, *(value for operand in operands for value in reached.get(operand, ()))}
-            if op.results and op.results[0] in self.sizes:
-                reached[op.results[0]] = available
+            available = set(operands).union(*(made_of.get((operand, realm), ()) for operand in operands))
+            if op.name == "affine.apply":
+                made_of[op.results[0], realm] = available
             classes = [owners[first + position] for position in range(len(texts))]
-            if extreme := _EXTREMES.get(op.name) or _EXTREMES.get(name):
-                classes = _without_dominated(classes, at_most, extreme == "Least")
-            exprs = [best[owner] for owner in classes if owner in best]
-            used = sorted({part for expr in exprs for part in _variables(expr)}, key=_order)
-            new_operands = [values.get(variable.position) for variable in used]
-            if len(exprs) < len(classes) or not available.issuperset(new_operands):
+            kept = _undominated(classes, at_most, _extreme_of(op, name))
+            if not all(classes[position] in best for position in kept):
                 continue
-            rewritten.add(op)
             is_inline = op.name in ("affine.load", "affine.store")
-            otherwise = [expr if is_inline else snapshot.simplified.get(expr, expr) for expr in given.results]
-            gains = sum(map(cost, exprs)) < sum(map(cost, otherwise)) or len(exprs) < len(otherwise)
-            if gains or set(new_operands) != set(operands):
-                reapply(op, name, _over(used, given, exprs), [values[variable.position] for variable in used])
+            alone = [expr if is_inline else snapshot.simplified.get(expr, expr) for expr in given.results]
+            exprs = [alone[position] if is_plain else best[classes[position]] for position in kept]
+            if is_plain and len(exprs) < len(alone):
+                reapply(op, name, given.with_results(exprs), operands)
+            elif is_plain:
+                op.attributes = {**op.attributes, name: given.with_results(alone)}
+            else:
+                used = sorted({part for expr in exprs for part in _variables(expr)}, key=_order)
+                if not available.issuperset(values.get(variable.position) for variable in used):
+                    continue
+                new = [values[variable.position] for variable in used]
+                if (
+                    sum(map(cost, exprs)) < sum(map(cost, alone))
+                    or len(exprs) < len(alone)
+                    or {*new} != {*operands}
+                ):
+                    reapply(op, name, _over(used, given, exprs), new)
+                else:
+                    op.attributes = {**op.attributes, name: given.with_results(alone)}
+            rewritten.add(op)
         return rewritten
+
+
+def _extreme_of(op: Operation, name: str) -> str:
+    return _EXTREMES.get(op.name) or _EXTREMES.get(name, "")
 
 
 def _operand_of(variable: Dim | Symbol, attribute: AffineAttribute, operands: Sequence[Value]) -> Value:
@@ -220,7 +239,7 @@ def _order(variable: Dim | Symbol) -> tuple[bool, int]:
     return isinstance(variable, Symbol), variable.position
 
 
-def _has_known_divisors(expr: AffineExpr, attribute: AffineAttribute, operands: Sequence[Value]) -> bool:
+def _has_known_divisors(attribute: AffineAttribute, operands: Sequence[Value]) -> bool:
     """The rules take a symbolic divisor to be positive, which its range might contradict."""
 
     def is_positive(divisor: AffineExpr) -> bool:
@@ -229,22 +248,19 @@ def _has_known_divisors(expr: AffineExpr, attribute: AffineAttribute, operands: 
             return literal is not None and literal.text.isdecimal() and 0 < int(literal.text[:20]) < 2**63
         return isinstance(divisor, Constant) and divisor.value > 0
 
+    parts = (part for expr in attribute.results for part in parts_of(expr))
     return all(
-        is_positive(part.right)
-        for part in parts_of(expr)
-        if isinstance(part, Binary) and part.operator.isalpha()
+        is_positive(part.right) for part in parts if isinstance(part, Binary) and part.operator.isalpha()
     )
 
 
-def _without_dominated(
-    classes: list[ClassId], at_most: Collection[object], wants_least: bool
-) -> list[ClassId]:
-    kept = list(dict.fromkeys(classes))
-    for owner in list(kept):
-        if any(
-            ((other, owner) if wants_least else (owner, other)) in at_most for other in kept if other != owner
-        ):
-            kept.remove(owner)
+def _undominated(classes: Sequence[ClassId], at_most: Collection[object], extreme: str) -> list[int]:
+    """The positions of the results that are needed. Of equal ones, the first is."""
+    kept = list(range(len(classes)))
+    for position in reversed(range(len(classes))) if extreme else ():
+        pairs = ((classes[other], classes[position]) for other in kept if other != position)
+        if any((pair if extreme == "Least" else pair[::-1]) in at_most for pair in pairs):
+            kept.remove(position)
     return kept
 
 

@@ -9,7 +9,7 @@ from eqsat_opt.egraph import affine_uses
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.structure import COUNTED_LOOPS, Structure, effects_of, switch_cases
-from eqsat_opt.ir.affine import Constant, Dim, Symbol
+from eqsat_opt.ir.affine import Constant, Dim, Symbol, cost
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.operations import Block, Operation, Region, Value
 from eqsat_opt.ir.regions import is_open
@@ -66,12 +66,16 @@ class Restructuring:
         self.looks_again = bool(rows["look-again"])
         self.simplified = structure.affine.rewrite(snapshot) if structure.affine.uses else set()
         self.replacements: dict[Value, Value] = {}
+        self.watched: set[Value] = set()
+        """The values that an op uses which the rules may know."""
         self.has_changed = False
 
     def apply(self, region: Region) -> bool:
         """Whether the rules may now see more than they did."""
         self.has_changed, self.replacements = False, {}
         if self.has_work:
+            users = (op for op in region.walk() if op.is_decoded and op.dialect != "func")
+            self.watched = {value for op in users for value in op.operands}
             self._region(region, ChainMap())
             region.replace_uses({value: self._resolved(value) for value in self.replacements})
         return self.has_changed
@@ -166,27 +170,24 @@ class Restructuring:
         return ops
 
     def _is_gone_as_trivial(self, op: Operation) -> bool:
-        """An op whose map is one number becomes a constant, and one whose map is one operand goes."""
+        """Spells an op whose map has one result as that operand, as a constant, or as an `affine.apply`."""
         if not is_pure(op):
             return False
         map = op.attributes["map"]
-        match map.results:
-            case (Constant(value),):
-                op.name, op.operands, op.attributes = (
-                    "arith.constant",
-                    [],
-                    {"value": Literal(str(value), _INDEX)},
-                )
-            case (Dim(position) | Symbol(position) as variable,):
-                self._replace(
-                    op.results, [op.operands[position + map.dim_count * isinstance(variable, Symbol)]]
-                )
+        if len(map.results) != 1 or (op.name == "affine.apply" and cost(map.results[0])):
+            return False
+        self.has_changed |= op.results[0] in self.watched
+        match map.results[0]:
+            case Dim(position) | Symbol(position) as variable:
+                offset = map.dim_count if isinstance(variable, Symbol) else 0
+                self.replacements[op.results[0]] = op.operands[offset + position]
                 return True
-            case (_,) if op.name != "affine.apply":
-                op.name = "affine.apply"
+            case Constant(value):
+                op.name, op.operands = "arith.constant", []
+                op.attributes = {"value": Literal(str(value), _INDEX)}
             case _:
-                return False
-        op.written, self.has_changed = None, True
+                op.name = "affine.apply"
+        op.written = None
         return False
 
     def _forward(self, op: Operation) -> None:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph import generics
-from eqsat_opt.egraph.affine_uses import AffineUses
+from eqsat_opt.egraph.affine_uses import AffineUses, Place
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.value_types import has_term
-from eqsat_opt.ir.operations import Block, Module, Operation, Value
+from eqsat_opt.ir.operations import Block, Module, Operation, Region, Value
 from eqsat_opt.ir.regions import is_open
 from eqsat_opt.ir.types import DYNAMIC
 
@@ -48,48 +49,56 @@ class Structure:
     """The values that a block has in the e-graph so far."""
     ops: list[Operation] = field(default_factory=list)
     """The loops and branches, by number."""
-    homes: dict[Value, Block] = field(default_factory=dict)
+    homes: dict[Value, Place] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.affine = AffineUses(self.facts, self.home_number)
-
-    def home_number(self, value: Value) -> int:
-        return self.number(self.homes[value], value)
+        self.affine = AffineUses(self.facts, self.number, self.homes)
 
     def numbers(self) -> dict[Value, int]:
         """Each value's number in the block that defines it, if it has one."""
+        blocks = {home.block for home in self.homes.values()}
+        pairs = ((block, *item) for block in blocks for item in self.numbered(block).items())
         return {
-            value: self.numbered(home)[value]
-            for value, home in self.homes.items()
-            if value in self.numbered(home)
+            value: number
+            for block, value, number in pairs
+            if value in self.homes and self.homes[value].block is block
         }
 
     def add_module(self, module: Module) -> None:
-        ops = list(module.body.walk())
-        if not any(is_open(op) or op.dialect in ("affine", "linalg") for op in ops):
+        if not any(is_open(op) or op.dialect in ("affine", "linalg") for op in module.body.walk()):
             return
-        regions = [module.body, *(region for op in ops for region in op.regions)]
-        blocks = [block for region in regions for block in region.blocks]
-        for block in blocks:
-            self.homes |= dict.fromkeys(_definitions(block), block)
-        for op in ops:
-            # An opaque op's header names the arguments of its region.
-            if op.regions and op.regions[0].blocks:
-                self.homes |= dict.fromkeys(op.binders, op.body)
-        for op in ops:
+        places = dict(self._places(module.body, None, []))
+        mapped = {value for op in places if op.dialect == "affine" for value in op.operands}
+        unknown = {value for op in places if op.name in FUNCTIONS and op.regions for value in _arguments(op)}
+        unknown |= {value for op in places if not op.is_decoded for value in op.results}
+        for op, place in places.items():
             if op.dialect == "affine":
-                self.affine.add(op)
+                is_alone = len(set(op.operands) & unknown) == len(op.operands) and mapped.isdisjoint(
+                    op.results
+                )
+                self.affine.add(op, place, is_alone and (is_pure(op) or op.name == "affine.if"))
             if is_open(op):
                 self._add_op(op)
             elif op.name == generics.NAME and op.is_decoded:
                 self._add_indices(op)
         self.affine.finish()
-        for block in blocks:
-            for value in self.numbered(block):
-                if value.definer and value.definer.name == "tensor.empty":
-                    self._add("undefined", (block, value))
         for block in module.body.blocks:
             self._link(block, [])
+
+    def _places(
+        self, region: Region, realm: Block | None, binders: Sequence[Value]
+    ) -> Iterator[tuple[Operation, Place]]:
+        """In the order of the text. It also notes the home of each value."""
+        for block in region.blocks:
+            place = Place(block, realm or block)
+            self.homes |= dict.fromkeys((*binders, *block.arguments), place)
+            for op in block.operations:
+                self.homes |= dict.fromkeys(op.results, place)
+                yield op, place
+                # An opaque op's header names the arguments of its first region.
+                for inner in op.regions:
+                    own = op.binders if inner is op.regions[0] else []
+                    yield from self._places(inner, place.realm if is_open(op) else None, own)
 
     def _add(self, relation: str, *arguments: int | str | tuple[Block, Value]) -> None:
         """A string stands for itself."""
@@ -107,7 +116,7 @@ class Structure:
             self.facts.add(f"({relation} {' '.join(texts)})", *numbers)
 
     def _at_home(self, values: Sequence[Value]) -> list[tuple[Block, Value]]:
-        return [(self.homes[value], value) for value in values]
+        return [(self.homes[value].block, value) for value in values]
 
     def _link(self, block: Block, outer: list[tuple[Block, Operation]]) -> None:
         """What is known of a value reaches into loops and branches, and into no other region."""
@@ -119,9 +128,17 @@ class Structure:
                 self._add(
                     "counter-between", *((block, value) for value in (op.body.arguments[0], *op.operands[:2]))
                 )
-        for value in self.numbered(block) if outer else ():
-            if any(self.homes[value] is home for home, _ in outer):
-                self._add("same-value", (block, value), (self.homes[value], value))
+        for value in self.numbered(block):
+            home = self.homes.get(value)
+            is_linked = home and any(home.block is other for other, _ in outer)
+            if home and is_linked:
+                self._add("same-value", (block, value), (home.block, value))
+            if (
+                value.definer
+                and value.definer.name == "tensor.empty"
+                and (is_linked or (home and home.block is block))
+            ):
+                self._add("undefined", (block, value))
 
     def _add_indices(self, op: Operation) -> None:
         extents = generics.loop_extents(op)
@@ -175,7 +192,5 @@ def _is_signed_loop(op: Operation) -> bool:
     return op.name == "scf.for" and not op.attributes["unsignedCmp"]
 
 
-def _definitions(block: Block) -> Iterator[Value]:
-    yield from block.arguments
-    for op in block.operations:
-        yield from op.results
+def _arguments(op: Operation) -> list[Value]:
+    return [value for block in op.regions[0].blocks[:1] for value in block.arguments]

@@ -282,6 +282,19 @@ func.func @elements_and_extents(%t: tensor<4xindex>, %x: index, %i: index) -> te
   return %b : tensor<4xindex>
 }
 
+// for[apply region[apply store]]
+func.func @nothing_is_composed_into_an_opaque_region(%m: memref<index>) {
+  affine.for %i = 0 to 4 {
+    %a = affine.apply affine_map<(d0) -> (d0 + 1)>(%i)
+    scf.execute_region {
+      %b = affine.apply affine_map<(d0) -> (d0 mod 8)>(%a)
+      memref.store %b, %m[] : memref<index>
+      scf.yield
+    }
+  }
+  return
+}
+
 // constant case[add][multiply] add
 func.func @stablehlo_regions(%x: tensor<f32>, %i: tensor<i32>) -> tensor<f32> {
   %a = "stablehlo.case"(%i) ({
