@@ -165,7 +165,10 @@ def reduced(d, x):
 
 def mapped(d, x):
     op = d.habit("addf subf" if arith.is_float(x) else "addi subi")
-    return _structured(d, f"map {{ arith.{op} }}", [x, d.partner(x)], [destination(d, x.shape, x.element, x)], "")
+    inputs, scalars = [x, d.partner(x)], [d.value((), x.element, "") for _ in range(3)]
+    body = d.block(lambda a, b, _: arith.apply(d, op, a, b), scalars, "linalg.yield")
+    header = ", ".join(f"{y.name}: {y.type}" for y in scalars)
+    return _structured(d, "map", inputs, [destination(d, x.shape, x.element, x)], f"({header}) {{\n{body}\n}}")
 
 
 def multiplied(d, x):

@@ -15,8 +15,8 @@ from tests.frontend.oracles import read
 
 # XLA's own simplifier would hide or add changes, and optimized machine code takes long to make.
 _FLAGS = "--xla_disable_hlo_passes=algsimp --xla_backend_optimization_level=0 --xla_allow_excess_precision=false"
-# These are random, need a mesh, or are not known to XLA.
-_NOT_RUN = ("rng", "acme.", "replica_", "collective_", "partition_id", "custom_call")
+# These are random, need a mesh, or are unknown to XLA, which also fails on some imag of real numbers.
+_NOT_RUN = ("rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
 DOUBT = "differs from the interpreter on the input too"
 FAULTS = ("differs", "refuses only the result")
 

@@ -55,7 +55,7 @@ def _elementwise(dialect, d, x):
     shape = [1 if d.chance(0.3) else n for n in x.shape[d.rng.randint(0, x.rank) * d.chance(0.4) :]]
     operands = d.shuffled([x, d.operand(shape, x.element, near=[x])])
     if dialect == "tf":
-        return _write(d, f"tf.{d.habit('AddV2 Sub Mul Maximum Minimum')}", operands)
+        return _write(d, f"tf.{d.habit('AddV2 Sub Mul Maximum Minimum SquaredDifference')}", operands)
     return _write(d, f"tfl.{d.habit('add sub mul')}", operands, f'fused_activation_function = "{d.habit("NONE NONE RELU RELU6")}"')
 
 
@@ -126,6 +126,17 @@ def _windowed(dialect, d, x):
     return _write(d, f"tf.{d.habit('Conv2D DepthwiseConv2dNative')}", [x, kernel], attributes)
 
 
+def _normalized(dialect, d, x):
+    require(dialect == "tf" and x.rank == 4 and x.element == "f32" and is_static(x.shape))
+    name, vector = d.pick("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"), d.operand(x.shape[3:], "f32")
+    operands = [x, vector, d.partner(vector), d.partner(vector), _write(d, "tf.Square", [vector])]
+    known = len(d.values)
+    results = d.generic(f"tf.{name}", operands, [x.form, *[vector.form] * (4 + name.endswith("3"))], "epsilon = 0.5 : f32, is_training = false")
+    # Outside training, the other results mean nothing.
+    del d.values[known + 1 :]
+    return results[0]
+
+
 def steps(dialect):
-    all_steps = _listed, _elementwise, _elementwise, _transposed, _transposed, _rearranged, _rearranged, _strided, _reduced, _multiplied, _windowed
+    all_steps = _listed, _elementwise, _elementwise, _transposed, _transposed, _rearranged, _rearranged, _strided, _reduced, _multiplied, _windowed, _normalized
     return tuple(partial(step, dialect) for step in all_steps)

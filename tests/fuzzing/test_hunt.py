@@ -27,7 +27,8 @@ NOT_GENERATED = {
         stablehlo.infeed stablehlo.outfeed stablehlo.recv stablehlo.send stablehlo.uniform_dequantize stablehlo.uniform_quantize""",
 }
 # The steps of TensorFlow are slow, so this test goes by their table.
-OF_TENSORFLOW = {case.op for case in CASES} | {"tf.Const", "tfl.no_value", "tfl.pseudo_const"}
+OF_TENSORFLOW = {case.op for case in CASES} | set(re.findall(r"\S+", """tf.Const tf.SquaredDifference tf.FusedBatchNorm
+    tf.FusedBatchNormV2 tf.FusedBatchNormV3 tfl.no_value tfl.pseudo_const"""))
 
 
 @pytest.mark.parametrize(
