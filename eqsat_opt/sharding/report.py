@@ -1,3 +1,0 @@
-from eqsat_opt.plan_report import PlanReport
-
-__all__ = ["PlanReport"]
