@@ -1,4 +1,4 @@
-"""MLIR text in, MLIR text or kernels out."""
+"""MLIR text in, MLIR text or kernels out. A step that few runs need is imported where it is taken."""
 
 import gc
 import logging
@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from eqsat_opt.backend import cuda
 from eqsat_opt.backend.folding import evaluate_literals
 from eqsat_opt.backend.printer import print_module
 from eqsat_opt.egraph.engine import Engine
@@ -17,7 +16,7 @@ from eqsat_opt.egraph.gym import GymExtractor
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.pricing import CostModel
 from eqsat_opt.egraph.rules.files import RulePaths
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.program import Program, load_program
 from eqsat_opt.egraph.rules.strategy_rules import has_sharding_rules
 from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Supervisor
@@ -26,16 +25,9 @@ from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error, Source, diagnostic
 from eqsat_opt.ir.operations import Module
+from eqsat_opt.settings import EMITS, TARGETS, VIEWS, Emit, Settings, Target
 from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.statistics import Statistics, timed
-
-type Emit = Literal["mlir", "cuda", "ptx", "cupy", "egglog", "html", "extraction-gym"]
-type Target = Literal["stablehlo"]
-
-TARGETS = ("stablehlo",)
-_VIEWS = ("egglog", "html", "extraction-gym")
-EMITS = ("mlir", "cuda", "ptx", "cupy", *_VIEWS)
-_CASE_SEPARATOR = "\n// -----\n"
 
 _log = logging.getLogger(__name__)
 
@@ -43,27 +35,6 @@ _log = logging.getLogger(__name__)
 class Result(NamedTuple):
     text: str
     statistics: Statistics
-
-
-@dataclass(frozen=True)
-class Settings:
-    rules: RulePaths | None = None
-    emit: Emit = "mlir"
-    limits: Limits = field(default_factory=Limits)
-    split_input_file: bool = False
-    print_generic: bool = False
-    hlo_test_infer: bool = False
-    """Whether to run only core, and answer the ops of `hlo_test_infer` instead of optimizing."""
-    fast_math: bool = False
-    validate: bool = False
-    sharding: ShardingSettings = field(default_factory=ShardingSettings)
-    reports_formulas: bool = True
-    cost_model: CostModel | None = None
-    extractor: GymExtractor | None = None
-    """For ordinary blocks, in place of the one that `sharding.extract` names."""
-    explain: bool = False
-    only_rules: Collection[str] | None = None
-    legalize_to: Target | None = None
 
 
 def optimize(
@@ -132,85 +103,162 @@ def optimize(
 
 def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
     """The result of the cases that are valid, and the error of each of the others."""
-    if not settings.explain and settings.emit not in _VIEWS:
-        return _process(source, settings)
+    if not settings.explain and settings.emit not in VIEWS:
+        return _Run(source, settings).outcome()
     from eqsat_opt.inspection.explanation import explain
     from eqsat_opt.inspection.views import view
 
-    trace, plain = Trace(), replace(settings, emit="mlir") if settings.emit in _VIEWS else settings
-    (text, statistics), errors = _process(source, plain, trace)
+    trace, plain = Trace(), replace(settings, emit="mlir") if settings.emit in VIEWS else settings
+    (text, statistics), errors = _Run(source, plain, trace).outcome()
 
     def rerun(rules: Collection[str], limits: Limits, recording: Trace | None) -> str:
         again = replace(plain, only_rules=rules, limits=limits, validate=plain.validate and bool(errors))
-        return _process(source, again, recording)[0].text
+        return _Run(source, again, recording).outcome()[0].text
 
     with _without_collection():
         if settings.explain and trace.program and (settings.split_input_file or not errors):
             with timed(statistics, "explain"):
                 statistics.explanation = explain(trace, text, statistics, settings.limits, rerun)
-        if settings.emit in _VIEWS:
+        if settings.emit in VIEWS:
             text = view(settings.emit, source, text, trace, statistics)
     return Result(text, statistics), errors
 
 
-def _process(source: Source, settings: Settings, trace: Trace | None = None) -> tuple[Result, list[Error]]:
-    statistics = Statistics()
-    with Supervisor() as supervisor, _without_collection():
-        with timed(statistics, "rules"):
-            if settings.hlo_test_infer:
-                program = load_program([])
-            elif not settings.legalize_to:
-                program = load_program(settings.rules, settings.fast_math, source.text)
-        _log.debug("reading %s", source.name)
-        with timed(statistics, "parse"):
-            cases = [
-                _parsed(case) for case in (split_cases(source) if settings.split_input_file else [source])
+@dataclass
+class _Run:
+    source: Source
+    settings: Settings
+    trace: Trace | None = None
+    statistics: Statistics = field(default_factory=Statistics)
+    cases: list[Module | Error] = field(default_factory=list)
+    """A case that a step finds fault with turns into its error."""
+
+    def outcome(self) -> tuple[Result, list[Error]]:
+        with Supervisor() as supervisor, _without_collection():
+            self._parse()
+            if self.settings.legalize_to:
+                self._legalize(self.settings.legalize_to)
+            if self.settings.hlo_test_infer:
+                self._infer(supervisor)
+            else:
+                self._optimize(supervisor, self._rules())
+        if self.settings.validate:
+            self._validate()
+        errors = [case for case in self.cases if isinstance(case, Error)]
+        return Result(self._emit(), self.statistics), errors
+
+    @property
+    def _modules(self) -> list[Module]:
+        return [case for case in self.cases if isinstance(case, Module)]
+
+    def _reject(self, errors: dict[Module, Error]) -> None:
+        self.cases = [errors.get(case, case) if isinstance(case, Module) else case for case in self.cases]
+
+    def _parse(self) -> None:
+        _log.debug("reading %s", self.source.name)
+        with timed(self.statistics, "parse"):
+            for case in split_cases(self.source) if self.settings.split_input_file else [self.source]:
+                try:
+                    self.cases.append(parse(case))
+                except Error as error:
+                    self.cases.append(error)
+
+    def _legalize(self, target: Target) -> None:
+        from eqsat_opt.legalization.legalizer import legalize
+
+        _log.debug("legalizing")
+        settings = self.settings
+        with timed(self.statistics, "legalize"):
+            self._reject(legalize(self._modules, target, settings.rules, settings.limits, self.statistics))
+
+    def _infer(self, supervisor: Supervisor) -> None:
+        from eqsat_opt.egraph.hlo_test_infer import answer_probes
+
+        self._reject(answer_probes(supervisor, load_program([]), self._modules))
+
+    def _rules(self) -> Program:
+        with timed(self.statistics, "rules"):
+            text = self.source.text
+            if self.settings.legalize_to:
+                text += " ".join({op.name for module in self._modules for op in module.body.walk()})
+            return load_program(self.settings.rules, self.settings.fast_math, text)
+
+    def _optimize(self, supervisor: Supervisor, program: Program) -> None:
+        if not self._modules:
+            return
+        settings = self.settings
+        engine = Engine(
+            supervisor,
+            program,
+            settings.limits,
+            self.statistics,
+            evaluate_literals,
+            reports_formulas=settings.reports_formulas,
+            saturated=Saturated() if self._will_shard(program) else None,
+            cost_model=settings.cost_model,
+            extractor=Extractor(settings.extractor or settings.sharding.extract),
+            only_rules=settings.only_rules,
+            trace=self.trace,
+        )
+        self._reject(engine.optimize(self._modules))
+        if "listed-cost" in program.vocabulary.functions:
+            from eqsat_opt.devices import choose_devices
+
+            self._reject(choose_devices(self._modules, program, settings.limits, self.statistics.warnings))
+        if engine.saturated:
+            self._shard(engine)
+
+    def _will_shard(self, program: Program) -> bool:
+        sharding = self.settings.sharding
+        is_asked = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
+        return bool(is_asked) and self.settings.emit == "mlir" and not (self.trace and self.trace.adapt)
+
+    def _shard(self, engine: Engine) -> None:
+        from eqsat_opt.sharding.planner import Planner
+
+        _log.debug("planning the shardings")
+        planner = Planner(engine, self.settings.sharding, self.settings.print_generic)
+        for module in self._modules:
+            try:
+                planner.shard(module)
+            except Error as error:
+                self._reject({module: error})
+
+    def _validate(self) -> None:
+        """Runs each input beside its result, as read back from the printed text."""
+        from eqsat_opt.backend.validation import compare
+
+        _log.debug("running the input and the result")
+        is_tolerant = self.settings.fast_math or self.settings.legalize_to is not None
+        for module in self._modules:
+            with timed(self.statistics, "validate"):
+                result = parse(Source("<result>", print_module(module)))
+                report = compare(parse(module.source), result, is_tolerant)
+            where = f"{module.source.name}:{module.source.first_line}:1"
+            self.statistics.warnings += [
+                diagnostic("warning", f"could not validate {line}", where) for line in report.skipped
             ]
-        modules = [case for case in cases if isinstance(case, Module)]
-        invalid: dict[Module, Error] = {}
-        if settings.legalize_to:
-            from eqsat_opt.legalization.legalizer import legalize
+            if report.differences:
+                message = "\n  ".join(["the result differs from the input", *report.differences])
+                self._reject({module: Error(message, where)})
 
-            with timed(statistics, "legalize"):
-                invalid = legalize(modules, settings.legalize_to, settings.rules, settings.limits, statistics)
-            modules = [module for module in modules if module not in invalid]
-            names = " ".join({op.name for module in modules for op in module.body.walk()})
-            with timed(statistics, "rules"):
-                program = load_program(settings.rules, settings.fast_math, f"{source.text} {names}")
-        if settings.hlo_test_infer:
-            from eqsat_opt.egraph.hlo_test_infer import answer_probes
+    def _emit(self) -> str:
+        _log.debug("writing the result")
+        separator = "\n# -----\n" if self.settings.emit == "cupy" else "\n// -----\n"
+        with timed(self.statistics, "emit"):
+            return separator.join("" if isinstance(case, Error) else self._text(case) for case in self.cases)
 
-            invalid = answer_probes(supervisor, program, modules)
-        elif modules:
-            engine = Engine(
-                supervisor, program, settings.limits, statistics, evaluate_literals, settings.reports_formulas
-            )
-            engine.cost_model = settings.cost_model
-            engine.extractor = Extractor(settings.extractor or settings.sharding.extract)
-            engine.only_rules, engine.trace = settings.only_rules, trace
-            sharding = settings.sharding
-            is_sharded = sharding.machine or sharding.is_demanded or has_sharding_rules(program.vocabulary)
-            if is_sharded and settings.emit == "mlir" and not (trace and trace.adapt):
-                engine.saturated = Saturated()
-            invalid |= engine.optimize(modules)
-            if "listed-cost" in program.vocabulary.functions:
-                from eqsat_opt.devices import choose_devices
+    def _text(self, module: Module) -> str:
+        settings = self.settings
+        if settings.emit == "mlir":
+            return print_module(module, generic=settings.print_generic)
+        assert settings.emit in ("cuda", "ptx", "cupy")
+        from eqsat_opt.backend import cuda
+        from eqsat_opt.egraph.kernel_rules import KernelRules
 
-                invalid |= choose_devices(modules, program, settings.limits, statistics.warnings)
-            if engine.saturated:
-                valid = [module for module in modules if module not in invalid]
-                invalid |= _sharded(valid, engine, settings)
-    if settings.validate:
-        with timed(statistics, "validate"):
-            invalid |= _validated(
-                [module for module in modules if module not in invalid], settings, statistics
-            )
-    outcomes = [invalid.get(case, case) if isinstance(case, Module) else case for case in cases]
-    _log.debug("writing the result")
-    with timed(statistics, "emit"):
-        texts = ["" if isinstance(each, Error) else _emitted(each, settings, statistics) for each in outcomes]
-    separator = _CASE_SEPARATOR.replace("//", "#") if settings.emit == "cupy" else _CASE_SEPARATOR
-    return Result(separator.join(texts), statistics), [item for item in outcomes if isinstance(item, Error)]
+        with Supervisor() as supervisor:
+            rules = KernelRules(supervisor, settings.rules, settings.limits, self.statistics)
+            return cuda.emit(module, settings.emit, rules)
 
 
 def optimize_module(module: Module, rules: RulePaths | None = None) -> Statistics:
@@ -239,58 +287,3 @@ def _without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _parsed(source: Source) -> Module | Error:
-    try:
-        return parse(source)
-    except Error as error:
-        return error
-
-
-def _sharded(modules: Sequence[Module], engine: Engine, settings: Settings) -> dict[Module, Error]:
-    """Plans the functions that are annotated with shardings."""
-    from eqsat_opt.sharding.planner import Planner
-
-    _log.debug("planning the shardings")
-    planner = Planner(engine, settings.sharding, settings.print_generic)
-    errors = {}
-    for module in modules:
-        try:
-            planner.shard(module)
-        except Error as error:
-            errors[module] = error
-    return errors
-
-
-def _validated(modules: Sequence[Module], settings: Settings, statistics: Statistics) -> dict[Module, Error]:
-    """Runs each input beside its result, as read back from the printed text."""
-    from eqsat_opt.backend.validation import compare
-
-    _log.debug("running the input and the result")
-    errors = {}
-    for module in modules:
-        source = module.source
-        is_tolerant = settings.fast_math or settings.legalize_to is not None
-        report = compare(parse(source), parse(Source("<result>", print_module(module))), is_tolerant)
-        where = f"{source.name}:{source.first_line}:1"
-        statistics.warnings += [
-            diagnostic("warning", f"could not validate {line}", where) for line in report.skipped
-        ]
-        if report.differences:
-            errors[module] = Error(
-                "\n  ".join(["the result differs from the input", *report.differences]), where
-            )
-    return errors
-
-
-def _emitted(module: Module, settings: Settings, statistics: Statistics) -> str:
-    if settings.emit == "mlir":
-        return print_module(module, generic=settings.print_generic)
-    assert settings.emit in ("cuda", "ptx", "cupy")
-    from eqsat_opt.egraph.kernel_rules import KernelRules
-
-    with Supervisor() as supervisor:
-        return cuda.emit(
-            module, settings.emit, KernelRules(supervisor, settings.rules, settings.limits, statistics)
-        )

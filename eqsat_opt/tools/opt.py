@@ -9,7 +9,8 @@ from eqsat_opt.egraph.extractors import EXTRACTS
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.rules.selection import split_names
 from eqsat_opt.ir.location import Source
-from eqsat_opt.pipeline import EMITS, TARGETS, Settings, process
+from eqsat_opt.pipeline import process
+from eqsat_opt.settings import EMITS, TARGETS, Settings
 from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.tools.command import Parser, read_input, run_command, write_output
 from eqsat_opt.tools.progress import showing_progress
