@@ -25,7 +25,7 @@ from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.saturation import saturate
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.supervisor import Overrun, Supervisor
-from eqsat_opt.egraph.trace import Trace, TracedBlock
+from eqsat_opt.egraph.trace import Trace, TracedBlock, outline
 from eqsat_opt.egraph.type_checks import TypeChecks
 from eqsat_opt.egraph.type_errors import check_unions, contradiction
 from eqsat_opt.ir.affine import AffineExpr
@@ -71,12 +71,12 @@ class Engine:
                 inline_as_asked(module, self.program)
         errors: dict[Module, Error] = {}
         pending = self._round(modules, prices, errors)
-        # A trace shows the e-graph of the input, which is that of the first round.
-        trace, self.trace = self.trace, None
+        trace = self.trace
         for _ in range(_MOST_ROUNDS - 1):
             if not pending or self.statistics.stop_reason != StopReason.SATURATED:
                 break
             self.supervisor.reset()
+            self.trace = trace.next_round() if trace else None
             if self.saturated:
                 self.saturated, pending = Saturated(), [module for module in modules if module not in errors]
             pending = self._round(pending, prices, errors)
@@ -104,7 +104,7 @@ class Engine:
         errors |= _pin_unconfirmed(lowering, lowered, snapshot) | checks.errors(snapshot.inferred)
         options = PricedOptions(snapshot, lowering.calls, self.program.costs, self.cost_model, prices)
         if self.trace:
-            self.trace.options = options
+            self.trace.options, self.trace.structure = options, lowering.structure.ops
         if options.is_custom:
             self._price_input(lowered, options, is_first)
         deadline = time.monotonic() + max(0.5, _POLISHING_SHARE * self.limits.time_limit, self._time_left())
@@ -130,7 +130,7 @@ class Engine:
                 lowering.facts.text(),
                 lowering.expressions,
             )
-            program = trace.adapt(program) if trace.adapt else program
+            program = trace.adapt(program, trace) if trace.adapt else program
             iterations = self.limits.iterations - max(0, len(statistics.iterations) - 1)
             limits = replace(self.limits, iterations=iterations, time_limit=self._time_left())
             trace.saturation = saturation = saturate(self.supervisor, program, trace.facts, limits, folder)
@@ -182,12 +182,15 @@ class Engine:
             self._rebuild_block(scope, options, deadline)
         is_rewritten = given != [scope.block.operations for scope in lowered.scopes]
         with timed(self.statistics, "raise"):
+            before = outline(lowered.module) if self.trace else {}
             is_restructured = restructuring.apply(lowered.module.body)
             remove_dead(
                 lowered.module.body,
                 lambda op: op in restructuring.removable or (op not in lowered.unused and is_pure(op)),
             )
             replace_affine(lowered.module, options.snapshot.simplified)
+            if self.trace:
+                self.trace.add_moves(before, outline(lowered.module), restructuring)
         return is_restructured or (is_rewritten and restructuring.looks_again)
 
     def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> None:

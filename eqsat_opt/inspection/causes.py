@@ -5,24 +5,30 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.terms import ClassId, Node
-from eqsat_opt.egraph.trace import TracedBlock
-from eqsat_opt.inspection.changes import gone_ops
+from eqsat_opt.egraph.trace import AFFINE_USE, Trace, TracedBlock
+from eqsat_opt.inspection.changes import BlockNumber, gone_ops
 from eqsat_opt.inspection.derivation import Derivation
 from eqsat_opt.inspection.expressions import given_maps, nodes_of
-from eqsat_opt.inspection.recording import Recorder
+from eqsat_opt.inspection.recording import MOVES, Recorder
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.operations import Operation
+
+type _Causes = dict[Hashable, frozenset[str]]
 
 _AFFINE_LEAVES = ("Num", "Dim", "Counter", "Symbol")
 
 
-def causes_of_changes(recorder: Recorder) -> dict[Hashable, frozenset[str]]:
+def causes_of_changes(recorder: Recorder) -> _Causes:
     """By the keys of `changes_in`."""
-    trace = recorder.trace
-    if trace.options is None:
-        return {}
-    snapshot = trace.options.snapshot
-    matches, owners = recorder.matches(snapshot)
+    causes: _Causes = {}
+    for number, part in enumerate(recorder.trace.rounds):
+        if part.options is not None:
+            causes |= _in_round(number, part, part.options.snapshot, recorder)
+    return causes
+
+
+def _in_round(round_number: int, trace: Trace, snapshot: Snapshot, recorder: Recorder) -> _Causes:
+    matches, owners = recorder.matches(trace, snapshot)
     leaves = {_leaf(owner): owner for block in trace.blocks for owner in block.reading.leaf_values}
     owners |= leaves
     given = list(leaves)
@@ -33,17 +39,20 @@ def causes_of_changes(recorder: Recorder) -> dict[Hashable, frozenset[str]]:
         given += [node for node, _ in block.reading.problem.inputs.values()]
     given += [node for expr in trace.expressions for node in nodes_of(expr, snapshot)]
     derivation = Derivation(matches, owners, given)
-    seeds = {
-        (number, position): found
+    seeds: dict[Hashable, set[int]] = {
+        ((round_number, number), position): found
         for number, block in enumerate(trace.blocks)
         for position, found in _matches_by_op(block, derivation)
     }
+    seeds |= {
+        (round_number, at): found for at, found in enumerate(_matches_by_move(trace, snapshot, derivation))
+    }
     rules = derivation.rules_behind(set().union(*seeds.values()))
-    causes: dict[Hashable, frozenset[str]] = {
+    causes: _Causes = {
         key: frozenset().union(*(rules[number] for number in found)) for key, found in seeds.items()
     }
     for number, block in enumerate(trace.blocks):
-        _pass_on_to_dropped_ops(number, block, causes)
+        _pass_on_to_dropped_ops((round_number, number), block, causes)
     for _, before, after in given_maps(trace):
         changed = [old for old, new in zip(before.results, after.results, strict=True) if old != new]
         causes[before] = frozenset(rule for expr in changed for rule in _rules_on(expr, snapshot, derivation))
@@ -95,7 +104,22 @@ def _makers_by_class(block: TracedBlock, derivation: Derivation) -> dict[ClassId
     return made
 
 
-def _pass_on_to_dropped_ops(number: int, block: TracedBlock, causes: dict[Hashable, frozenset[str]]) -> None:
+def _matches_by_move(trace: Trace, snapshot: Snapshot, derivation: Derivation) -> Iterator[set[int]]:
+    """The maps of affine ops are simplified together, so each owes that to every identity that matched."""
+    requests: dict[tuple[str, Operation | None], set[int]] = defaultdict(set)
+    for fact, maker in derivation.makers.items():
+        if fact.name == "at-most":
+            requests[AFFINE_USE, None].add(maker)
+        elif fact.name in MOVES and fact.args[0] in range(len(trace.structure)):
+            requests[fact.name, trace.structure[fact.args[0]]].add(maker)
+    for owner, uniters in derivation.uniters.items():
+        if owner not in snapshot.types and owner not in snapshot.result_types:
+            requests[AFFINE_USE, None].update(number for number, _ in uniters)
+    for move in trace.moves:
+        yield set().union(*(requests[name, move.about] for name in move.requests))
+
+
+def _pass_on_to_dropped_ops(number: BlockNumber, block: TracedBlock, causes: _Causes) -> None:
     """An op that is no longer needed owes that to the rules that changed its users."""
     gone = gone_ops(block)
     for user in reversed(gone):

@@ -10,6 +10,9 @@ from eqsat_opt.ir.location import Location
 from eqsat_opt.ir.operations import Operation, Value
 from eqsat_opt.statistics import Change
 
+type BlockNumber = tuple[int, int]
+"""Its round, and its place in that."""
+
 type _Found = tuple[Location, Hashable, str, str, int | None]
 
 
@@ -17,7 +20,13 @@ def changes_in(trace: Trace) -> list[tuple[Hashable, Change]]:
     """In the order of the input. Each has a key that is the same in any run on that input."""
     prices = trace.options.prices if trace.options is not None else Prices({})
     found = [
-        *(item for number, block in enumerate(trace.blocks) for item in _in_block(number, block, prices)),
+        *(
+            item
+            for number, part in enumerate(trace.rounds)
+            for at, block in enumerate(part.blocks)
+            for item in _in_block((number, at), block, prices)
+        ),
+        *(item for number, part in enumerate(trace.rounds) for item in _moves(number, part, trace, prices)),
         *_outside_the_rules(trace, prices),
         *(
             (where, before, str(before), f"became {after}", before.cost - after.cost)
@@ -38,7 +47,7 @@ def gone_ops(block: TracedBlock) -> dict[Operation, int]:
     return {op: position for position, op in enumerate(block.given) if op not in kept}
 
 
-def _in_block(number: int, block: TracedBlock, prices: Prices) -> Iterator[_Found]:
+def _in_block(number: BlockNumber, block: TracedBlock, prices: Prices) -> Iterator[_Found]:
     if block.raised is None:
         return
     replacements, gone = block.raised.replacements, gone_ops(block)
@@ -95,8 +104,26 @@ def _given_name(value: Value, block: TracedBlock) -> str:
     return name_of(next(old for old, new in block.raised.replacements.items() if new is value))
 
 
+def _moves(number: int, part: Trace, whole: Trace, prices: Prices) -> Iterator[_Found]:
+    """An op counts once wherever it stands, so only one that goes saves anything."""
+    changed_later = {op for each in whole.rounds[number + 1 :] for op in _gone_in(each)}
+    listed = {move.op for move in part.moves}
+    for position, move in enumerate(part.moves):
+        inside = (op for op in move.op.walk() if op is move.op or op not in listed) if move.is_gone else ()
+        lost = [
+            op for op in inside if op not in whole.survivors and op not in changed_later and not op.regions
+        ]
+        saving = operations_cost(lost, prices) if move.is_gone else None
+        yield move.op.location, (number, position), _title(move.op), move.outcome, saving
+
+
+def _gone_in(part: Trace) -> Iterator[Operation]:
+    yield from (op for block in part.blocks for op in gone_ops(block))
+    yield from (move.op for move in part.moves if move.is_gone)
+
+
 def _outside_the_rules(trace: Trace, prices: Prices) -> Iterator[_Found]:
-    explained = {op for block in trace.blocks for op in gone_ops(block)}
+    explained = {op for part in trace.rounds for op in _gone_in(part)}
     for op, parent in trace.parents.items():
         if op in trace.survivors or op in explained or not (parent is None or parent in trace.survivors):
             continue

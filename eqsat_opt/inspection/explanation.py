@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from eqsat_opt.egraph.limits import Limits, StopReason
+from eqsat_opt.egraph.restructuring import REQUESTS
 from eqsat_opt.egraph.rules.files import packaged_folder
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.relevance import names_in
@@ -16,7 +17,7 @@ from eqsat_opt.egraph.trace import Trace
 from eqsat_opt.inspection.causes import causes_of_changes
 from eqsat_opt.inspection.changes import changes_in
 from eqsat_opt.inspection.places import Places
-from eqsat_opt.inspection.recording import FOLDS, UNIONS, Recorder
+from eqsat_opt.inspection.recording import FOLDS, MOVES, UNIONS, Recorder
 from eqsat_opt.statistics import Explanation, Statistics
 
 type Rerun = Callable[[Collection[str], Limits, Trace | None], str]
@@ -30,7 +31,7 @@ _RECORDING_SLACK = 3
 
 def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rerun: Rerun) -> Explanation:
     assert trace.program is not None
-    program, script = trace.program, trace.saturation.script
+    program, saturations = trace.program, [part.saturation for part in trace.rounds]
     matched = [name for name, count in statistics.matches.items() if count]
     flags = []
     if statistics.stop_reason != StopReason.SATURATED:
@@ -43,7 +44,8 @@ def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rer
         slack = {name: getattr(limits, name) * _RECORDING_SLACK for name in ("time_limit", "memory_limit")}
         rerun(matched, replace(limits, **slack), recorder.trace)
     causes = causes_of_changes(recorder)
-    rules = _Rules(program, script.commands if script else [], trace.saturation.matches, matched)
+    commands = [command for each in saturations if each.script for command in each.script.commands]
+    rules = _Rules(program, commands, {name for each in saturations for name in each.matches}, matched)
     changes = [(key, replace(change, rules=rules.shown(causes.get(key, ())))) for key, change in changes]
     credited = {name for _, change in changes for name in change.rules}
     size = statistics.iterations[-1].nodes if statistics.iterations else 0
@@ -84,7 +86,7 @@ class _Search:
 
 
 class _Rules:
-    """The rules that matched. A rewrite makes values equal, and any other helps by deriving facts."""
+    """The rules that matched. A rewrite unites values or asks for a move, and any other derives facts."""
 
     def __init__(
         self, program: Program, script: list[Group], in_saturation: Collection[str], matched: list[str]
@@ -96,11 +98,13 @@ class _Rules:
         self.matched = matched
         self.reads = {name: names_in(commands.get(name, [])[1:2]) for name in matched}
         self.writes = {name: names_in(commands.get(name, [])[2:3]) for name in matched}
-        self.uniting = [name for name in matched if not self.writes[name].isdisjoint((*UNIONS, *FOLDS))]
+        self.uniting = [
+            name for name in matched if not self.writes[name].isdisjoint((*UNIONS, *FOLDS, *MOVES))
+        ]
         self.rewrites = {name for name in self.uniting if not self._is_affine_machinery(name)}
         core = [item[1] for name, item in commands.items() if name and program.rules[name].is_core]
         self.always_read = names_in(core).union(
-            program.costs.tables, program.vocabulary.node_tables(*CLASS_SORTS)
+            REQUESTS, program.costs.tables, program.vocabulary.node_tables(*CLASS_SORTS)
         )
 
     def enough_with(self, credited: set[str], search: _Search) -> list[str]:

@@ -3,6 +3,7 @@
 The row holds the arguments of all the facts that the match read and wrote, and the two sides of its unions.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -19,6 +20,8 @@ from eqsat_opt.egraph.trace import Trace
 
 FOLDS = ("fold", "fold-results")
 UNIONS = ("proposed-equal", "union")
+MOVES = ("runs-once", "never-runs", "forwards", "removable", "hoists", "at-most")
+"""The requests that change the program outside the e-graph."""
 
 _ABOUT_VALUES = frozenset({"Value", "Values", "Results", "Access"})
 
@@ -44,15 +47,18 @@ class Match(NamedTuple):
 class Recorder:
     def __init__(self) -> None:
         self.trace = Trace(self._recording)
-        self.rules: dict[str, _Rule] = {}
+        self.rules: dict[Trace, dict[str, _Rule]] = defaultdict(dict)
+        """For each round, by the table of their rows."""
 
-    def matches(self, snapshot: Snapshot) -> tuple[list[Match], dict[Node, ClassId]]:
+    def matches(self, part: Trace, snapshot: Snapshot) -> tuple[list[Match], dict[Node, ClassId]]:
         """With the class of each node that they mention, of which the snapshot lacks the subsumed ones."""
         owners = dict(snapshot.owners)
-        rows = ((rule, args) for table, rule in self.rules.items() for args, _ in snapshot.tables[table])
+        rows = (
+            (rule, args) for table, rule in self.rules[part].items() for args, _ in snapshot.tables[table]
+        )
         return [rule.match(args, owners) for rule, args in rows], owners
 
-    def _recording(self, program: Program) -> Program:
+    def _recording(self, program: Program, part: Trace) -> Program:
         def script_for(facts: str | None) -> Script:
             commands = program.script_for(facts).commands
             names = {id(command): rule_name(command) for command in commands}
@@ -67,9 +73,9 @@ class Recorder:
                 if rule is None or not (rule.writes or rule.unions):
                     result.append(command)
                     continue
-                table = f"matched''{len(self.rules)}"
-                self.rules[table] = rule
-                self.trace.tables.append(table)
+                table = f"matched''{len(part.tables)}"
+                self.rules[part][table] = rule
+                part.tables.append(table)
                 result += rule.commands(table)
             return Script(result)
 
@@ -167,7 +173,7 @@ class _Rule:
                 continue
             is_node = function.kind == "constructor" and function.output in CLASS_SORTS
             is_helper = function.kind != "constructor" and not _ABOUT_VALUES.isdisjoint(function.inputs)
-            if is_node or (is_helper and item.head in self.written):
+            if is_node or item.head in MOVES or (is_helper and item.head in self.written):
                 inputs = tuple(map(self._column, item[1:], function.inputs))
                 owner = self._column(item, function.output) if is_node else None
                 calls[write(item)] = _Call(item.head, inputs, owner)

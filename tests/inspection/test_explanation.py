@@ -105,6 +105,36 @@ def test_folds_fusions_and_maps_are_traced_to_their_rules():
     assert all(change.rules for change in changes)
 
 
+LOOP = """func.func @main(%x: i32, %n: index, %y: i32) -> i32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %true = arith.constant true
+  %a = scf.if %true -> i32 {
+    %zero = arith.constant 0 : i32
+    scf.yield %zero : i32
+  } else {
+    %square = arith.muli %x, %x : i32
+    scf.yield %square : i32
+  }
+  %b = arith.addi %x, %a : i32
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %x) -> i32 {
+    %invariant = arith.xori %b, %y : i32
+    %next = arith.addi %sum, %invariant : i32
+    scf.yield %next : i32
+  }
+  return %r : i32
+}"""
+
+
+def test_loops_branches_and_later_rounds_are_explained():
+    changes = {change.op.split()[0]: change for change in explained_truly(LOOP).changes}
+    assert changes["%a"].rules == ["constant-branch"]
+    assert changes["%a"].saving > 0
+    assert changes["%invariant"].outcome == "moved out of scf.for"
+    assert "hoist-invariant" in changes["%invariant"].rules
+    assert (changes["%b"].outcome, changes["%b"].rules) == ("was replaced by %x", ["right-identity"])
+
+
 def test_generated_programs_are_explained_truly():
     programs = [
         random_module(range(4), RandomFunction.LAYOUT_STEPS),
