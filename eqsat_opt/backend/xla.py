@@ -12,8 +12,9 @@ from eqsat_opt.backend.arrays import Array
 from eqsat_opt.backend.interpreter.machine import Machine
 from eqsat_opt.backend.printer import print_module
 from eqsat_opt.dialects.functions import FUNCTIONS
+from eqsat_opt.ir.cloning import clone_operations
 from eqsat_opt.ir.location import Error
-from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style
+from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style, Value
 
 type Executable = Callable[[Sequence[Array]], list[Array]]
 
@@ -21,10 +22,39 @@ type Executable = Callable[[Sequence[Array]], list[Array]]
 def run(module: Module, function: Operation, inputs: Sequence[Array] = ()) -> list[Array]:
     """As `interpreter.run`."""
     arrays = entry.complete_inputs(module, function, inputs)
-    return compiled(module, function)(arrays)
+    return compiled(module, _for_shapes_of(arrays, function), _is_polymorphic(function))(arrays)
 
 
-def compiled(module: Module, function: Operation) -> Executable:
+def _is_polymorphic(function: Operation) -> bool:
+    return any(not value.type.is_static and not value.type.bounds for value in function.body.arguments)
+
+
+def _for_shapes_of(arrays: Sequence[Array], function: Operation) -> Operation:
+    """XLA compiles for static shapes, so the function takes those of `arrays`, and casts them to its own."""
+    if not _is_polymorphic(function):
+        return function
+    old = function.body.arguments
+    new = [Value(replace(value.type, shape=array.shape)) for value, array in zip(old, arrays, strict=False)]
+    casts = [
+        Operation(
+            "stablehlo.convert",
+            [given],
+            [Value(value.type)],
+            function.location,
+            {"element": value.type.element},
+            style=Style(),
+        )
+        for given, value in zip(new, old, strict=True)
+    ]
+    copies = {value: cast.results[0] for value, cast in zip(old, casts, strict=True)}
+    body = Block([*casts, *clone_operations(function.body.operations, copies)], new)
+    signature = [value.type for value in new], function.attributes["function_type"][1]
+    return replace(
+        function, attributes={**function.attributes, "function_type": signature}, regions=[Region([body])]
+    )
+
+
+def compiled(module: Module, function: Operation, refines: bool = False) -> Executable:
     """XLA has no check ops, so it returns their operands too, and the interpreter checks those."""
     checks = [op for op in function.body.operations if _is_check(op) and not op.results]
     checked = [value for check in checks for value in check.operands]
@@ -36,7 +66,7 @@ def compiled(module: Module, function: Operation) -> Executable:
         if any(value.type.element.startswith("f6E") for value in (*op.operands, *op.results)):
             raise Error("XLA has no floats of 6 bits", op.location)
     text = print_module(_program(module, function, checks), generic=True)
-    execute = _reporting(function, "compile", lambda: _compile(text))
+    execute = _reporting(function, "compile", lambda: _compile(text, refines))
 
     def executable(inputs: Sequence[Array]) -> list[Array]:
         arrays = _reporting(function, "run", lambda: execute(inputs))
@@ -72,12 +102,16 @@ def _program(module: Module, function: Operation, checks: Sequence[Operation]) -
     return replace(module, body=Region([Block([*meshes, main, *callees])]))
 
 
-def _compile(text: str) -> Executable:
+def _compile(text: str, refines: bool) -> Executable:
     if find_spec("jax") is None:
         raise Error("--device=xla needs JAX: pip install 'eqsat-opt[xla]'")
     import jax
     from jax.extend import backend
 
+    if refines:
+        from jaxlib import _jax
+
+        text = _jax.mlir.refine_polymorphic_shapes(text.encode(), False, True, True)
     client = backend.get_backend()
     device = client.local_devices()[0]
     loaded = client.compile_and_load(text, [device], backend.get_compile_options(1, 1))

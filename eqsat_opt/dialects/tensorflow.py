@@ -89,7 +89,7 @@ _ROWS = {
     f"{_UNARY} LogSoftmax Softmax": _form(1),
     f"{_BINARY} BroadcastTo ExpandDims Fill Gather GatherNd Pad Reshape ReverseV2 Tile": _form(2),
     "BatchToSpaceND ClipByValue PadV2 Range Select SelectV2 Slice SpaceToBatchND": _form(3),
-    "XlaDynamicUpdateSlice": _form(3),
+    "MatrixBandPart XlaDynamicUpdateSlice": _form(3),
     "AddN ConcatV2 IdentityN": _form(None),
     "Cast Rank Shape Size": _form(1, RESULT_ELEMENT),
     "LeakyRelu": _form(1, _real("alpha", "0.2")),

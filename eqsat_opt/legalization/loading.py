@@ -12,7 +12,7 @@ from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.location import Error, Location
 from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style, Value
 from eqsat_opt.ir.regions import used_across_blocks
-from eqsat_opt.ir.types import Type
+from eqsat_opt.ir.types import DYNAMIC, Type
 from eqsat_opt.legalization.preparation import SOURCE_DIALECTS
 
 # The rules count and add up in these.
@@ -29,10 +29,18 @@ class Loader:
         self.facts = Facts()
         self.value_count = 0
         self.elements: set[str] = set()
+        self.has_batches = False
 
     def add_module(self, module: Module) -> list[Scope]:
         """Inner blocks come first. Raises Error at an op that has no term."""
         terms = {op: term for op in module.body.walk() if (term := self._term(op))}
+        arguments = (
+            value
+            for op in module.body.walk()
+            if op.name == "func.func" and op.regions
+            for value in op.body.arguments
+        )
+        self.has_batches = any(value.type.shape[:1] == (DYNAMIC,) for value in arguments)
         scopes = list(self._scopes(module.body, terms))
         for fact in self.calls.literals.new_facts():
             self.facts.add(write_term(fact))
@@ -76,7 +84,11 @@ class Loader:
         function = self.calls.constructor_of(op)
         text = write_term(term)
         for position, result in enumerate(op.results):
-            number = self._new_value(scope, result, is_typed=result.type.is_tensor and result.type.is_static)
+            is_batch = self.has_batches and _is_batch(result.type)
+            is_static = result.type.is_tensor and result.type.is_static
+            number = self._new_value(scope, result, is_typed=is_static or is_batch)
+            if is_batch:
+                self.facts.add(f"(is-batch (Val {NUMBER}))", number)
             projected = f"(Result {text} {position})" if function and function.output == "Results" else text
             self.facts.add(f"(union (Val {NUMBER}) {projected})", number, *operands)
             if result.type.is_tensor:
@@ -113,6 +125,13 @@ class Loader:
             yielded = type_term(block.operations[-1].operands[0].type)
             self.facts.add(write_term(Term("set", (Term("reducer", (name, element)), body))))
             self.facts.add(write_term(Term("set", (Term("yield-type", (body, 0)), yielded))))
+
+
+def _is_batch(type: Type) -> bool:
+    """Of floats, because a list of extents must stay as static as the rules can make it."""
+    return (
+        type.rank > 1 and type.shape[0] == DYNAMIC and DYNAMIC not in type.shape[1:] and "f" in type.element
+    )
 
 
 def _reducer(name: str, scalar: Type, location: Location) -> Block:

@@ -13,7 +13,7 @@ from eqsat_opt.egraph.rules.files import packaged_folder
 from eqsat_opt.ir.location import Source
 from eqsat_opt.pipeline import Settings, process
 from eqsat_opt.tools import opt
-from tests.meaning import assert_same_meaning, op_counts, read
+from tests.meaning import assert_same_meaning, op_counts, random_array, read
 from tests.tensorflow.programs import CASES, run
 
 SPLIT = "\n// -----\n"
@@ -150,8 +150,13 @@ func.func @main(%x: tensor<?x4xf32>) -> tensor<*xf32> {
   %zero = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
   %one = "tf.Const"() {value = dense<1> : tensor<1xi32>} : () -> tensor<1xi32>
   %s = "tf.Shape"(%x) : (tensor<?x4xf32>) -> tensor<2xi32>
-  %t = "tf.ConcatV2"(%s, %one, %zero) : (tensor<2xi32>, tensor<1xi32>, tensor<i32>) -> tensor<3xi32>
-  %r = "tf.Reshape"(%x, %t) : (tensor<?x4xf32>, tensor<3xi32>) -> tensor<*xf32>
+  %u = "tf.Mul"(%one, %one) : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+  %t = "tf.ConcatV2"(%s, %u, %zero) : (tensor<2xi32>, tensor<1xi32>, tensor<i32>) -> tensor<3xi32>
+  %k = "tf.Const"() {value = dense<2.0> : tensor<1x4xf32>} : () -> tensor<1x4xf32>
+  %b = "tfl.log_softmax"(%k) : (tensor<1x4xf32>) -> tensor<?x4xf32>
+  %y = "tf.Mul"(%x, %b) : (tensor<?x4xf32>, tensor<?x4xf32>) -> tensor<?x4xf32>
+  %z = "tf.Reshape"(%y, %s) : (tensor<?x4xf32>, tensor<2xi32>) -> tensor<?x4xf32>
+  %r = "tf.Reshape"(%z, %t) : (tensor<?x4xf32>, tensor<3xi32>) -> tensor<*xf32>
   return %r : tensor<*xf32>
 }
 """
@@ -209,6 +214,15 @@ GRAPHS = [EXECUTOR, SHAPE_ARITHMETIC, STATED_SHAPE, DYNAMIC_CONCATENATION, CALLE
 def test_whole_graphs_keep_their_meaning(everything, text):
     assert_only_stablehlo(everything.graphs[text])
     assert_same_meaning(text, everything.graphs[text], tolerance=1e-2 if "f16" in text else 1e-5)
+
+
+@pytest.mark.parametrize("text", [EXECUTOR, DYNAMIC_CONCATENATION], ids=range(2))
+def test_xla_runs_a_dynamic_batch(everything, text):
+    pytest.importorskip("jax")
+    module = read(everything.graphs[text])
+    function = entry.main_function(module)
+    inputs = [random_array(function.body.arguments[0].type, np.random.default_rng(0), special=False)]
+    assert_close(text, run(read(text), "main", inputs), xla.run(module, function, inputs))
 
 
 def test_results_become_as_static_as_they_can_unless_the_function_is_called(everything):

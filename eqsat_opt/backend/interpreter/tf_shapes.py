@@ -90,6 +90,14 @@ def _one_hot(site: Site, indices: Array, depth: Array, on: Array, off: Array) ->
     return np.moveaxis(np.where(indices[..., None] == np.arange(depth.item()), on, off), -1, site["axis"])
 
 
+def _band(_: Site, x: Array, below: Array, above: Array) -> Array:
+    """A negative count keeps all the diagonals on that side."""
+    kept = np.ones(x.shape[-2:], bool)
+    kept = kept if below < 0 else np.triu(kept, -below.item())
+    kept = kept if above < 0 else np.tril(kept, above.item())
+    return np.where(kept, x, np.zeros((), x.dtype))
+
+
 def _update_slice(_: Site, x: Array, update: Array, starts: Array) -> Array:
     lows, updated = np.clip(starts, 0, np.subtract(x.shape, update.shape)).astype(int), x.copy()
     updated[*(slice(low, low + size) for low, size in zip(lows, update.shape, strict=True))] = update
@@ -148,6 +156,7 @@ MEANINGS: dict[str, Meaning] = {
     "tf.Gather": lambda _, x, indices: _gather(x, indices, 0),
     "tf.GatherNd tfl.gather_nd": _gather_points,
     "tf.GatherV2": lambda site, x, indices, axis: _gather(x, indices, axis.item(), site["batch_dims"]),
+    "tf.MatrixBandPart": _band,
     "tf.MirrorPad tfl.mirror_pad": _mirror_pad,
     "tf.OneHot tfl.one_hot": _one_hot,
     "tf.Pack tfl.pack": lambda site, *operands: np.stack(operands, site["axis"]),
