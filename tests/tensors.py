@@ -167,7 +167,9 @@ class Tensor:
 
     def emit(self, op, operands, attributes="", shape=None, element=None, region=""):
         result = self.shape if shape is None else tuple(shape), element or self.element
-        return self.function.generic(op if "." in op else f"stablehlo.{op}", operands, [result], attributes, region)
+        return self.function.generic(
+            op if "." in op else f"stablehlo.{op}", operands, [result], attributes, region
+        )
 
     def constant(self, numbers, element=None, shape=None):
         element, shape = element or self.element, np.shape(numbers) if shape is None else shape
@@ -262,7 +264,9 @@ class Tensor:
 
     def reduce(self, dims, step="add", init=0, element=None):
         operands, shape = [self, self.scalar(init)], without(self.shape, dims)
-        return self.emit("reduce", operands, f"dimensions = {array(dims)}", shape, element, self.body(step, element))
+        return self.emit(
+            "reduce", operands, f"dimensions = {array(dims)}", shape, element, self.body(step, element)
+        )
 
     def _windows(self, window, strides, padding, dilations=None):
         """The attributes of a window, and the number of its places along each dimension."""
@@ -276,7 +280,9 @@ class Tensor:
 
     def pool(self, window, step="maximum", init=0, strides=None, padding=None, dilations=None):
         attributes, shape = self._windows(window, strides, padding, dilations)
-        return self.emit("reduce_window", [self, self.scalar(init)], attributes, shape, region=self.body(step))
+        return self.emit(
+            "reduce_window", [self, self.scalar(init)], attributes, shape, region=self.body(step)
+        )
 
     def unpool(self, source, window, strides=None, padding=None):
         bodies = f"{self.body(lambda a, b: a.compare('GE', b))}, {self.body('add')}"
@@ -297,9 +303,13 @@ class Tensor:
         attributes = f"dot_dimension_numbers = #stablehlo.dot<{dims}>, precision_config = [{precisions}]"
         return self.emit("dot_general", [self, other], attributes, shape, element)
 
-    def convolve(self, kernel, layouts=("b01f", "01io", "b01f"), groups=1, padding=((0, 0), (0, 0)), dynamic=False):
+    def convolve(
+        self, kernel, layouts=("b01f", "01io", "b01f"), groups=1, padding=((0, 0), (0, 0)), dynamic=False
+    ):
         """With a stride of 2 in the first spatial dimension."""
-        given, taps = (dict(zip(dims, x.shape, strict=True)) for dims, x in zip(layouts, (self, kernel), strict=False))
+        given, taps = (
+            dict(zip(dims, x.shape, strict=True)) for dims, x in zip(layouts, (self, kernel), strict=False)
+        )
         extents = {"b": given["b"], "f": taps["o"]} | {
             dim: _window_count(given[dim], taps[dim], stride, edges, 1, 1)
             for dim, stride, edges in zip("01", (2, 1), padding, strict=True)

@@ -31,7 +31,13 @@ def filled(d, x, number):
 def unary(d, x):
     require(x.element != "i1")
     common = "arith.negf arith.negf math.absf math.floor math.ceil math.exp"
-    return apply(d, d.habit(d.habit([common, _FLOAT_UNARY]) if is_float(x) else "math.absi math.ctlz math.cttz math.ctpop"), x)
+    return apply(
+        d,
+        d.habit(
+            d.habit([common, _FLOAT_UNARY]) if is_float(x) else "math.absi math.ctlz math.cttz math.ctpop"
+        ),
+        x,
+    )
 
 
 def binary(d, x):
@@ -46,29 +52,48 @@ def partial(d, x):
     """An op that is undefined for some right operands. A tensor's is a constant at which it is defined."""
     require(not is_float(x) and x.element != "i1" and _is_sized(x))
     if d.chance(0.3):
-        return apply(d, d.habit(_SHIFTS + " math.ipowi" * (x.element != "index")), x, filled(d, x, d.habit([0, 1, 2, 3])))
+        return apply(
+            d,
+            d.habit(_SHIFTS + " math.ipowi" * (x.element != "index")),
+            x,
+            filled(d, x, d.habit([0, 1, 2, 3])),
+        )
     is_checked = not x.container and not d.habits.get("is in lanes") and d.chance(0.4)
-    return apply(d, d.habit(_DIVISIONS), x, d.partner(x) if is_checked else filled(d, x, d.habit([1, 2, 4, 3, -2])))
+    return apply(
+        d, d.habit(_DIVISIONS), x, d.partner(x) if is_checked else filled(d, x, d.habit([1, 2, 4, 3, -2]))
+    )
 
 
 def without_overflow(d, x):
     """A promise that holds, beside the same op without it."""
     require(not is_float(x) and width(x.element) >= 8 and _is_sized(x))
-    small, other, op = apply(d, "andi", x, filled(d, x, 7)), filled(d, x, d.habit([1, 2, 3])), d.habit("addi muli shli")
-    promised = apply(d, op, small, other, flags=d.pick(["overflow<nsw>", "overflow<nuw>", "overflow<nsw, nuw>"]))
+    small, other, op = (
+        apply(d, "andi", x, filled(d, x, 7)),
+        filled(d, x, d.habit([1, 2, 3])),
+        d.habit("addi muli shli"),
+    )
+    promised = apply(
+        d, op, small, other, flags=d.pick(["overflow<nsw>", "overflow<nuw>", "overflow<nsw, nuw>"])
+    )
     return apply(d, "xori", promised, apply(d, op, small, other)) if d.chance(0.3) else promised
 
 
 def compared(d, x, y=None, predicate=None):
     op, predicates = ("cmpf", _FLOAT_PREDICATES) if is_float(x) else ("cmpi", _INTEGER_PREDICATES)
     predicate = predicate if predicate in predicates.split() else d.habit(predicates)
-    return d.write(f"arith.{op} {predicate}, $0, $1 : {x.type}", [(x.shape, "i1", x.container)], [x, y or d.partner(x)])
+    return d.write(
+        f"arith.{op} {predicate}, $0, $1 : {x.type}", [(x.shape, "i1", x.container)], [x, y or d.partner(x)]
+    )
 
 
 def selected(d, x):
     y = d.partner(x)
     is_compared = d.chance(0.6)
-    condition = compared(d, x, y) if is_compared else d.operand(*d.pick([(x.shape, "i1", x.container), ((), "i1", "")]))
+    condition = (
+        compared(d, x, y)
+        if is_compared
+        else d.operand(*d.pick([(x.shape, "i1", x.container), ((), "i1", "")]))
+    )
     return _select(d, condition, *d.shuffled([x, y]))
 
 
@@ -110,7 +135,9 @@ def uncommon(d, x):
         case "fma":
             return apply(d, "math.fma", x, d.partner(x), d.partner(x))
         case "copysign":
-            return apply(d, "math.copysign", x, d.argument(*x.shape, element=x.element, container=x.container))
+            return apply(
+                d, "math.copysign", x, d.argument(*x.shape, element=x.element, container=x.container)
+            )
         case "fpowi":
             exponent = d.operand(x.shape, "i32", x.container)
             return d.write(f"math.fpowi $0, $1 : $R, {exponent.type}", [x.form], [x, exponent])
@@ -142,7 +169,19 @@ patterned = pattern_step("integers.egg floats.egg scalars/laws.egg", _patterned)
 def bounded(d, x):
     """An integer of which the rules know the range or some bits."""
     require(not is_float(x) and width(x.element) >= 8 and _is_sized(x))
-    op, number = d.habit([("andi", 7), ("andi", 12), ("remui", 5), ("shli", 2), ("shrui", 3), ("muli", 4), ("ori", 3), ("minsi", 9), ("maxsi", 0)])
+    op, number = d.habit(
+        [
+            ("andi", 7),
+            ("andi", 12),
+            ("remui", 5),
+            ("shli", 2),
+            ("shrui", 3),
+            ("muli", 4),
+            ("ori", 3),
+            ("minsi", 9),
+            ("maxsi", 0),
+        ]
+    )
     return apply(d, op, x, filled(d, x, number))
 
 
@@ -151,4 +190,20 @@ def smooth(d, x):
     return apply(d, d.habit("addf subf mulf"), *d.shuffled([x, d.partner(x)]))
 
 
-STEPS = patterned, patterned, bounded, bounded, unary, binary, binary, binary, partial, partial, without_overflow, compared, selected, converted, uncommon
+STEPS = (
+    patterned,
+    patterned,
+    bounded,
+    bounded,
+    unary,
+    binary,
+    binary,
+    binary,
+    partial,
+    partial,
+    without_overflow,
+    compared,
+    selected,
+    converted,
+    uncommon,
+)

@@ -142,7 +142,9 @@ class Draft(Function):
         return self.shuffled(range(x.rank))[: self.rng.randint(0, x.rank)]
 
     def other_element(self, kinds="biufc"):
-        return self.habit(element for element in (self.element, *self.theme.elements.split()) if kind(element) in kinds)
+        return self.habit(
+            element for element in (self.element, *self.theme.elements.split()) if kind(element) in kinds
+        )
 
     def refactored(self, shape):
         """Another shape with as many elements."""
@@ -164,7 +166,9 @@ class Draft(Function):
         """A splat, a list or raw bytes."""
         if not shape or 0 in shape or self.chance(0.7) or math.prod(shape) > 100:
             return dense(self.number(element), element)
-        numbers = np.array([self.pick(_special_numbers(element, self.theme.is_tame)) for _ in np.ndindex(*shape)], object)
+        numbers = np.array(
+            [self.pick(_special_numbers(element, self.theme.is_tame)) for _ in np.ndindex(*shape)], object
+        )
         if self.chance(0.7) or width(element) < 8:
             return dense(numbers.reshape(shape), element)
         with np.errstate(all="ignore"):
@@ -176,14 +180,18 @@ class Draft(Function):
         if not container:
             value = literal[6:-1] if element == "i1" else f"{literal[6:-1]} : {element}"
             return self.write(f"arith.constant {value}", [(shape, element, "")])
-        return self.write(self.theme.constant.format(f"{literal} : {type_text(shape, element)}"), [(shape, element)])
+        return self.write(
+            self.theme.constant.format(f"{literal} : {type_text(shape, element)}"), [(shape, element)]
+        )
 
     def operand(self, shape, element, container="tensor", near=()):
         """A value of this type. Those in `near` are likeliest."""
         shape = tuple(shape)
         text = type_text(shape, element, container)
         for chance, values in ((0.35, near), (0.3, self.values)):
-            if (fitting := [x for x in values if x.shape == shape and x.type == text]) and self.chance(chance):
+            if (fitting := [x for x in values if x.shape == shape and x.type == text]) and self.chance(
+                chance
+            ):
                 return self.pick(fitting)
         if is_static(shape) and self.chance(0.45):
             return self.constant(shape, element, container)
@@ -203,7 +211,9 @@ class Draft(Function):
         at = self.pick(range(len(x.operands)))
         old = x.operands[at]
         # Other extents or indices could make the op undefined.
-        is_data = old.element == x.element and old.container == x.container and (at == 0 or old.shape == x.shape)
+        is_data = (
+            old.element == x.element and old.container == x.container and (at == 0 or old.shape == x.shape)
+        )
         return self.rewritten(x, at, self.operand(*old.form) if is_data else old)
 
     def rewritten(self, x, at, operand):
@@ -214,7 +224,12 @@ class Draft(Function):
 def repeated(d, x):
     """Applies the op of `x`, or of an operand of it, once more."""
     model = d.pick([x, x, *x.operands])
-    require(model.rewrite and model.operands and model.operands[0].type == x.type and model.operands[0].shape == x.shape)
+    require(
+        model.rewrite
+        and model.operands
+        and model.operands[0].type == x.type
+        and model.operands[0].shape == x.shape
+    )
     return d.rewritten(model, 0, x)
 
 
@@ -235,7 +250,9 @@ def _special_numbers(element, is_tame):
         case "f":
             largest = float(float_info(dtype).max)
             with np.errstate(all="ignore"):
-                unusual = [x for x in (np.inf, -np.inf, np.nan) if str(float(np.array(x).astype(dtype))) == str(x)]
+                unusual = [
+                    x for x in (np.inf, -np.inf, np.nan) if str(float(np.array(x).astype(dtype))) == str(x)
+                ]
             return 0.0, -0.0, 1.0, 1.0, -1.0, 2.0, 0.5, 4.0, 3.0, 0.1, min(largest, 1e30), *unusual
     limits = integer_range(dtype)
     return tuple(n for n in (0, 0, 1, 1, -1, 2, 3, 4, 7, limits[0], limits[-1]) if n in limits)

@@ -8,7 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 from tests.frontend.oracles import as_jaxlib_prints, as_mlir_opt_prints, read, respelled
-from tests.fuzzing import arith, hlo_elementwise as scalars, hlo_layout as layout, hlo_structure as structure, linalg, loops, tensorflow, tosa
+from tests.fuzzing import arith, linalg, loops, tensorflow, tosa
+from tests.fuzzing import hlo_elementwise as scalars
+from tests.fuzzing import hlo_layout as layout
+from tests.fuzzing import hlo_structure as structure
 from tests.fuzzing.drafts import Draft, Theme, repeated
 from tests.tensors import Bounded, Dynamic
 
@@ -52,7 +55,9 @@ def _as_mhlo(text):
 
     text = re.sub(r"array<i64(?:: ([^>]*))?>", listed, text)
     text = re.sub(r"#stablehlo<(rng_\w+) (\w+)>", r"#mhlo.\1<\2>", text)
-    return re.sub(r"#stablehlo.bounds<([^>]*)>", r"#mhlo.type_extensions<bounds = [\1]>", text).replace("stablehlo", "mhlo")
+    return re.sub(r"#stablehlo.bounds<([^>]*)>", r"#mhlo.type_extensions<bounds = [\1]>", text).replace(
+        "stablehlo", "mhlo"
+    )
 
 
 _COMMON = "f32 f32 f32 i32 i32 i32 i8 ui8 ui32 i1 f64 f16 bf16 i64"
@@ -63,7 +68,14 @@ _SCALARS = (
     *[scalars.binary] * 6,
     *[scalars.unary, scalars.selected, scalars.converted, scalars.patterned, scalars.patterned, repeated] * 2,
     scalars.chosen,
-    *(scalars.compared, scalars.clamped, scalars.bitcast, scalars.complex_parts, scalars.of_floats, scalars.loosely_typed),
+    *(
+        scalars.compared,
+        scalars.clamped,
+        scalars.bitcast,
+        scalars.complex_parts,
+        scalars.of_floats,
+        scalars.loosely_typed,
+    ),
 )
 _LAYOUTS = (*[layout.transposed] * 3, *[layout.reshaped] * 2, layout.spread, layout.renewed)
 _PARTS = (
@@ -73,9 +85,21 @@ _PARTS = (
 )
 _PRODUCTS = (
     *[structure.chained] * 3,
-    *(structure.multiplied, structure.summed_products, structure.joined_products, structure.swapped_product, structure.scaled),
+    *(
+        structure.multiplied,
+        structure.summed_products,
+        structure.joined_products,
+        structure.swapped_product,
+        structure.scaled,
+    ),
 )
-_REDUCTIONS = structure.reduced, structure.reduced, structure.pooled, structure.convolved, structure.multiplied
+_REDUCTIONS = (
+    structure.reduced,
+    structure.reduced,
+    structure.pooled,
+    structure.convolved,
+    structure.multiplied,
+)
 _DYNAMIC = (*[layout.dynamically_shaped] * 3, layout.measured, scalars.loosely_typed)
 _UNCOMMON = (
     *(layout.scattered, layout.index_selected, layout.weighted, structure.einsum, structure.reduced_together),
@@ -87,45 +111,99 @@ _CONTROL = (
 )
 _LIGHT = scalars.unary, scalars.binary, scalars.binary, scalars.selected
 
-_hlo = partial(Theme, constant='"stablehlo.constant"() {{value = {}}} : () -> $R', views=layout.VIEWS, dynamic=(Dynamic, Dynamic, Bounded))
+_hlo = partial(
+    Theme,
+    constant='"stablehlo.constant"() {{value = {}}} : () -> $R',
+    views=layout.VIEWS,
+    dynamic=(Dynamic, Dynamic, Bounded),
+)
+# Integers give the same bits in any order of a sum.
+LAYOUTS = _hlo(_LAYOUTS + _REDUCTIONS + _LIGHT, "i32", ranks=(2, 3, 4), dynamic=(), least_extent=1)
+PRODUCTS = LAYOUTS._replace(
+    steps=(*_PRODUCTS, layout.transposed, layout.reshaped, layout.sliced), ranks=(2, 2, 3)
+)
 _HLO_THEMES = [
     *[_hlo(_SCALARS, _EVERY, ranks=(0, 1, 1, 2))] * 3,
     _hlo(_SCALARS + _LAYOUTS, _EVERY),
     *[_hlo(_PARTS, _EVERY, ranks=(1, 1, 2, 2, 3))] * 2,
     _hlo(_PARTS + _LAYOUTS + _LIGHT, _EVERY),
-    *[_hlo(_LAYOUTS + _REDUCTIONS + _LIGHT, _COMMON, ranks=(2, 3, 4))] * 2,
-    _hlo((*_PRODUCTS, layout.transposed, layout.reshaped, layout.sliced), "i32 i32 i8 ui8 f32 i1", ranks=(2, 2, 3)),
+    *[_hlo(LAYOUTS.steps, _COMMON, ranks=(2, 3, 4))] * 2,
+    _hlo(PRODUCTS.steps, "i32 i32 i8 ui8 f32 i1", ranks=(2, 2, 3)),
     _hlo(_DYNAMIC + _LIGHT, _COMMON),
     _hlo(_CONTROL + _LIGHT * 2 + _LAYOUTS, _COMMON),
-    _hlo(_SCALARS + _LAYOUTS + _PARTS + _PRODUCTS + _REDUCTIONS + _DYNAMIC + _UNCOMMON * 4 + _CONTROL, _COMMON),
+    _hlo(
+        _SCALARS + _LAYOUTS + _PARTS + _PRODUCTS + _REDUCTIONS + _DYNAMIC + _UNCOMMON * 4 + _CONTROL, _COMMON
+    ),
 ]
 _SMOOTH = (*[scalars.smooth] * 3, scalars.patterned, scalars.patterned)
 _tame = partial(_hlo, elements="f64", is_tame=True, views=layout.VIEWS[:-1])
 
-_upstream = partial(Theme, constant="arith.constant {}", elements="f32 f32 f32 i32 i32 i32 i8 i64 i1 f16 f64 index")
-_tosa = partial(Theme, tosa.STEPS, "f32 f32 f32 i32 i32 i8 i1 f16 bf16", views=(tosa.transposed_view,), least_extent=1, ranks=(1, 2, 3, 3, 4))
-_LINALG = _upstream((*linalg.STEPS, arith.binary, arith.unary, arith.selected), views=linalg.VIEWS, dynamic=(Dynamic,), ranks=(1, 2, 2, 3, 3))
+_upstream = partial(
+    Theme, constant="arith.constant {}", elements="f32 f32 f32 i32 i32 i32 i8 i64 i1 f16 f64 index"
+)
+_tosa = partial(
+    Theme,
+    tosa.STEPS,
+    "f32 f32 f32 i32 i32 i8 i1 f16 bf16",
+    views=(tosa.transposed_view,),
+    least_extent=1,
+    ranks=(1, 2, 3, 3, 4),
+)
+_LINALG = _upstream(
+    (*linalg.STEPS, arith.binary, arith.unary, arith.selected),
+    views=linalg.VIEWS,
+    dynamic=(Dynamic,),
+    ranks=(1, 2, 2, 3, 3),
+)
 _LOOPS = [
     _upstream((*arith.STEPS, repeated), ranks=(0,), container=""),
-    *[_upstream((*arith.STEPS, *loops.STEPS, *loops.STEPS, structure.called, structure.effect), ranks=(0,), container="")] * 2,
+    *[
+        _upstream(
+            (*arith.STEPS, *loops.STEPS, *loops.STEPS, structure.called, structure.effect),
+            ranks=(0,),
+            container="",
+        )
+    ]
+    * 2,
 ]
 _GRAPHS = [
-    Theme(tensorflow.steps(dialect), "f32 f32 i32", f'"{constant}"() <{{{{value = {{}}}}}}> : () -> $R', dynamic=(Dynamic,), least_extent=1, is_tame=True, ranks=(1, 2, 3, 4))
+    Theme(
+        tensorflow.steps(dialect),
+        "f32 f32 i32",
+        f'"{constant}"() <{{{{value = {{}}}}}}> : () -> $R',
+        dynamic=(Dynamic,),
+        least_extent=1,
+        is_tame=True,
+        ranks=(1, 2, 3, 4),
+    )
     for dialect, constant in (("tf", "tf.Const"), ("tfl", "tfl.pseudo_const"))
 ]
 
 FAMILIES = {
     "stablehlo": Family(_HLO_THEMES, 44, _jaxlib),
-    "fast-math": Family([_tame(_SMOOTH), _tame(_SMOOTH + _LAYOUTS + _PRODUCTS)], 4, _jaxlib, {"fast_math": True}),
+    "fast-math": Family(
+        [_tame(_SMOOTH), _tame(_SMOOTH + _LAYOUTS + _PRODUCTS)], 4, _jaxlib, {"fast_math": True}
+    ),
     "mhlo": Family(_HLO_THEMES, 6, _jaxlib, translate=_as_mhlo),
     "linalg": Family([_LINALG], 12, _mlir_opt(22)),
     "loops": Family(_LOOPS, 14, _mlir_opt(22)),
-    "fast-arith": Family([_upstream((arith.smooth, arith.patterned), elements="f64", ranks=(0,), container="", is_tame=True)], 2, _mlir_opt(22), {"fast_math": True}),
+    "fast-arith": Family(
+        [_upstream((arith.smooth, arith.patterned), elements="f64", ranks=(0,), container="", is_tame=True)],
+        2,
+        _mlir_opt(22),
+        {"fast_math": True},
+    ),
     "tensorflow": Family(_GRAPHS, 4, None),
     "legalized": Family(_GRAPHS, 6, None, {"legalize_to": "stablehlo"}),
-    "tosa": Family([_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))], 5, _mlir_opt(22)),
+    "tosa": Family(
+        [_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))], 5, _mlir_opt(22)
+    ),
     "old-tosa": Family([_tosa(constant='"tosa.const"() <{{value = {}}}> : () -> $R')], 3, _mlir_opt(19)),
 }
+
+
+def random_module(theme, seeds):
+    return "".join(Draft(f"seed{seed}", theme).program() for seed in seeds)
 
 
 def as_module(programs, rng):
@@ -143,7 +221,9 @@ def _with_aliases(text):
     aliases = {}
 
     def alias(match):
-        return aliases.setdefault(match[0], f"{'!t' if match[0].startswith('tensor') else '#a'}{len(aliases)}")
+        return aliases.setdefault(
+            match[0], f"{'!t' if match[0].startswith('tensor') else '#a'}{len(aliases)}"
+        )
 
     text = re.sub(r"tensor<(?:[\d?]+x)*\w+>|(?<!= )affine_map<[^<>]*->[^<>]*>", alias, text)
     return "".join(f"{name} = {meaning}\n" for meaning, name in aliases.items()) + text

@@ -53,8 +53,14 @@ def compared(d, x, y=None, direction=None):
 
 def selected(d, x):
     y = d.partner(x)
-    condition = compared(d, x, y) if d.chance(0.5) else d.operand(x.shape if d.chance(0.7) else (), "i1", near=x.operands)
-    return (~condition if d.chance(0.2) else condition).select(*d.shuffled([x, y if d.chance(0.7) else d.partner(x)]))
+    condition = (
+        compared(d, x, y)
+        if d.chance(0.5)
+        else d.operand(x.shape if d.chance(0.7) else (), "i1", near=x.operands)
+    )
+    return (~condition if d.chance(0.2) else condition).select(
+        *d.shuffled([x, y if d.chance(0.7) else d.partner(x)])
+    )
 
 
 def clamped(d, x):
@@ -82,7 +88,9 @@ def complex_parts(d, x):
     if x.element in ("f32", "f64"):
         return x.op("complex", d.partner(x), element=f"complex<{x.element}>")
     require(kind(x.element) == "c")
-    real, imaginary = (x.op(d.pick(ops), element=x.element[8:-1]) for ops in ("real real abs", "imag imag real"))
+    real, imaginary = (
+        x.op(d.pick(ops), element=x.element[8:-1]) for ops in ("real real abs", "imag imag real")
+    )
     return d.pick([real, imaginary, real.op("complex", imaginary, element=x.element)])
 
 
@@ -92,9 +100,15 @@ def of_floats(d, x):
         case "finite":
             return x.op("is_finite", element="i1")
         case "precision":
-            return x.emit("reduce_precision", [x], f"exponent_bits = {d.pick([2, 5, 8])} : i32, mantissa_bits = {d.pick([1, 7, 23])} : i32")
+            return x.emit(
+                "reduce_precision",
+                [x],
+                f"exponent_bits = {d.pick([2, 5, 8])} : i32, mantissa_bits = {d.pick([1, 7, 23])} : i32",
+            )
         case "pair":
-            return x.op(f"chlo.{d.pick(['', 'broadcast_'])}{d.habit('next_after polygamma zeta')}", d.partner(x))
+            return x.op(
+                f"chlo.{d.pick(['', 'broadcast_'])}{d.habit('next_after polygamma zeta')}", d.partner(x)
+            )
         case "constant":
             shape = tuple(map(int, x.shape))
             value = f"value = {d.literal(shape, x.element)} : {type_text(shape, x.element)}"
@@ -114,7 +128,11 @@ def _patterned(d, op, x, operand, words):
         require(condition.element == "i1")
         operands = [condition, operand(1, x), operand(2, x)]
     else:
-        counts = {"clamp": 3} | dict.fromkeys(fitting(_UNARY, x).split(), 1) | dict.fromkeys(fitting(_BINARY, x).split(), 2)
+        counts = (
+            {"clamp": 3}
+            | dict.fromkeys(fitting(_UNARY, x).split(), 1)
+            | dict.fromkeys(fitting(_BINARY, x).split(), 2)
+        )
         require(name in counts)
         operands = [operand(at, x) for at in range(counts[name])]
     require(len({y.type for y in operands[name == "select" :]}) == 1)

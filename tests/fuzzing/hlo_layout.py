@@ -29,7 +29,9 @@ def broadcast_view(d, shape, element):
 
 def iota_view(d, shape, element):
     require(is_static(shape) and kind(element) != "b")
-    return d.generic("stablehlo.iota", [], [(shape, element)], f"iota_dimension = {d.pick(range(len(shape)))} : i64")
+    return d.generic(
+        "stablehlo.iota", [], [(shape, element)], f"iota_dimension = {d.pick(range(len(shape)))} : i64"
+    )
 
 
 VIEWS = transposed_view, reshaped_view, broadcast_view, broadcast_view, iota_view
@@ -97,7 +99,11 @@ def padded(d, x):
 
 
 def flipped(d, x):
-    return x.reverse(*d.habit([(0,), (0,), (1,), (0, 1), (2, 0), ()])) if x.rank > 2 else x.reverse(*d.some_dims(x))
+    return (
+        x.reverse(*d.habit([(0,), (0,), (1,), (0, 1), (2, 0), ()]))
+        if x.rank > 2
+        else x.reverse(*d.some_dims(x))
+    )
 
 
 def joined(d, x):
@@ -174,8 +180,15 @@ def scattered(d, x):
     indices, sizes, window, dropped, indexed, shape = _indexing(d, x)
     require(all(sizes[dim] == 1 for dim in indexed) and kind(x.element) != "c")
     numbers = f"update_window_dims = {window}, inserted_window_dims = {dropped}, scatter_dims_to_operand_dims = {indexed}"
-    attributes = f"scatter_dimension_numbers = #stablehlo.scatter<{numbers}, index_vector_dim = {indices.rank - 1}>"
-    return x.emit("scatter", [x, indices, d.operand(shape, x.element)], attributes, region=x.body(d.habit("add maximum")))
+    attributes = (
+        f"scatter_dimension_numbers = #stablehlo.scatter<{numbers}, index_vector_dim = {indices.rank - 1}>"
+    )
+    return x.emit(
+        "scatter",
+        [x, indices, d.operand(shape, x.element)],
+        attributes,
+        region=x.body(d.habit("add maximum")),
+    )
 
 
 def index_selected(d, x):
@@ -211,12 +224,19 @@ def dynamically_shaped(d, x):
         case "broadcast" | "stay" as how:
             dims, shape = _grown(d, x) if how == "broadcast" else (range(x.rank), x.shape)
             attributes = f"broadcast_dimensions = {array(dims)}"
-            attributes += f", known_nonexpanding_dimensions = {array(dims)}" * (how == "stay" and d.chance(0.5))
+            attributes += f", known_nonexpanding_dimensions = {array(dims)}" * (
+                how == "stay" and d.chance(0.5)
+            )
             shape = _loosened(d, shape) if how == "broadcast" else shape
             return x.emit("dynamic_broadcast_in_dim", [x, _listed(d, shape)], attributes, shape)
         case "iota":
             require(kind(x.element) != "b")
-            return x.emit("dynamic_iota", [_listed(d, x.shape)], f"iota_dimension = {d.dim(x)} : i64", _loosened(d, x.shape))
+            return x.emit(
+                "dynamic_iota",
+                [_listed(d, x.shape)],
+                f"iota_dimension = {d.dim(x)} : i64",
+                _loosened(d, x.shape),
+            )
         case "pad":
             edges = [_edge(d, extent) for extent in x.shape]
             shape = [a + n + max(n - 1, 0) * gap + b for n, (a, b, gap) in zip(x.shape, edges, strict=True)]
@@ -224,7 +244,9 @@ def dynamically_shaped(d, x):
             return x.emit("dynamic_pad", [x, _filler(d, x), *lists], shape=_loosened(d, shape))
     ranges = [_range(d, extent).indices(extent) for extent in x.shape]
     lists = [_listed(d, numbers) for numbers in zip(*ranges, strict=True)]
-    return x.emit("real_dynamic_slice", [x, *lists], shape=_loosened(d, [len(range(*ends)) for ends in ranges]))
+    return x.emit(
+        "real_dynamic_slice", [x, *lists], shape=_loosened(d, [len(range(*ends)) for ends in ranges])
+    )
 
 
 def measured(d, x):
@@ -244,6 +266,8 @@ def weighted(d, x):
     require(x.element in ("f32", "i32") and d.chance(0.3))
     numbers = np.random.default_rng(d.rng.randrange(2)).integers(-(10**6), 10**6, (96, 96))
     raw = f'dense<"0x{numbers.astype(x.element.replace("f", "float").replace("i", "int")).tobytes().hex()}">'
-    weights = d.constant(numbers.shape, x.element, literal=raw if d.chance(0.7) else dense(numbers, x.element))
+    weights = d.constant(
+        numbers.shape, x.element, literal=raw if d.chance(0.7) else dense(numbers, x.element)
+    )
     weights = weights.transpose(1, 0) if d.chance(0.7) else weights
     return weights.read([d.argument(element="i32"), 5], [3, 4])

@@ -80,7 +80,9 @@ def convolved(d, x):
     groups = d.pick([1, given["f"]])
     taps = {"0": min(2, given["0"]), "1": min(2, given["1"]), "i": given["f"] // groups, "o": 2 * groups}
     padding = [[d.rng.randrange(2) for _ in range(2)] for _ in range(2)]
-    return x.convolve(d.operand([taps[dim] for dim in layouts[1]], x.element), layouts, groups, padding, d.chance(0.1))
+    return x.convolve(
+        d.operand([taps[dim] for dim in layouts[1]], x.element), layouts, groups, padding, d.chance(0.1)
+    )
 
 
 def einsum(d, x):
@@ -94,7 +96,11 @@ def einsum(d, x):
 
 
 def _reducer(d, x):
-    step = d.habit({"b": "and or", "c": "add", "f": "add maximum minimum"}.get(kind(x.element), "add maximum minimum multiply or"))
+    step = d.habit(
+        {"b": "and or", "c": "add", "f": "add maximum minimum"}.get(
+            kind(x.element), "add maximum minimum multiply or"
+        )
+    )
     init = {"add": 0, "multiply": 1}.get(step)
     return step, d.operand((), x.element, near=x.operands[1:]) if init is None else init
 
@@ -154,18 +160,33 @@ def numerical(d, x):
     statistics = [x.form, vector.form, vector.form]
     match d.pick("inference training grad fft cholesky solve"):
         case "inference":
-            return x.emit("batch_norm_inference", [x, vector, d.partner(vector), vector, vector * vector], norm)
+            return x.emit(
+                "batch_norm_inference", [x, vector, d.partner(vector), vector, vector * vector], norm
+            )
         case "training":
-            return d.pick(d.generic("stablehlo.batch_norm_training", [x, vector, d.partner(vector)], statistics, norm))
+            return d.pick(
+                d.generic("stablehlo.batch_norm_training", [x, vector, d.partner(vector)], statistics, norm)
+            )
         case "grad":
-            return d.pick(d.generic("stablehlo.batch_norm_grad", [x, vector, vector, vector * vector, d.partner(x)], statistics, norm))
+            return d.pick(
+                d.generic(
+                    "stablehlo.batch_norm_grad",
+                    [x, vector, vector, vector * vector, d.partner(x)],
+                    statistics,
+                    norm,
+                )
+            )
         case "fft":
             attributes = f"fft_type = #stablehlo<fft_type RFFT>, fft_length = {array(x.shape[-1:])}"
-            return x.emit("fft", [x], attributes, (*x.shape[:-1], x.shape[-1] // 2 + 1), f"complex<{x.element}>")
+            return x.emit(
+                "fft", [x], attributes, (*x.shape[:-1], x.shape[-1] // 2 + 1), f"complex<{x.element}>"
+            )
     require(x.rank == 2)
     matrix = x.constant([[4 * (i == j) + 0.5 for j in range(x.shape[0])] for i in range(x.shape[0])])
     factor = matrix.emit("cholesky", [matrix], "lower = true")
-    attributes = "left_side = true, lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>"
+    attributes = (
+        "left_side = true, lower = true, unit_diagonal = false, transpose_a = #stablehlo<transpose TRANSPOSE>"
+    )
     return x.emit("triangular_solve", [factor, x], attributes)
 
 
@@ -192,7 +213,9 @@ def callee(d, x):
     require(d.name.count("_") < 2 and len(d.definitions) < 2)
     inner = Draft(f"{d.name}_{len(d.definitions)}", d.theme)
     inner.steps, inner.sizes, inner.count = d.steps, d.sizes, 40
-    result = inner.grown(inner.argument(*x.shape, element=x.element, container=x.container), d.rng.randrange(4))
+    result = inner.grown(
+        inner.argument(*x.shape, element=x.element, container=x.container), d.rng.randrange(4)
+    )
     d.definitions.append("".join([*inner.definitions, inner.text(inner.name, result, "private ")]))
     require(all(y.container != "memref" for y in inner.arguments))
     return inner.name, [x, *(d.operand(*y.form) for y in inner.arguments[1:])], result
@@ -206,7 +229,9 @@ def called(d, x):
 
 def composed(d, x):
     name, operands, result = callee(d, x)
-    return d.generic("stablehlo.composite", operands, [result.form], f'name = "acme.step", decomposition = @{name}')
+    return d.generic(
+        "stablehlo.composite", operands, [result.form], f'name = "acme.step", decomposition = @{name}'
+    )
 
 
 def tupled(d, x):
@@ -223,7 +248,9 @@ def hidden(d, x):
         case "barrier":
             return x.op("optimization_barrier")
         case "placement":
-            return x.emit("custom_call", [x], 'call_target_name = "annotate_device_placement", has_side_effect = true')
+            return x.emit(
+                "custom_call", [x], 'call_target_name = "annotate_device_placement", has_side_effect = true'
+            )
     return x.emit("add", [x, d.partner(x)], 'acme.note = "keep"')
 
 
@@ -231,10 +258,17 @@ def drawn(d, x):
     require(x.element in ("f32", "f64") and is_static(x.shape))
     if d.chance(0.3):
         state = d.operand([2], "ui64")
-        bits = d.generic("stablehlo.rng_bit_generator", [state], [state.form, (x.shape, "ui32")], "rng_algorithm = #stablehlo<rng_algorithm THREE_FRY>")
+        bits = d.generic(
+            "stablehlo.rng_bit_generator",
+            [state],
+            [state.form, (x.shape, "ui32")],
+            "rng_algorithm = #stablehlo<rng_algorithm THREE_FRY>",
+        )
         return x + bits[1].to(x.element)
     operands = [x.constant(0), x.constant(1), x.constant(x.shape, "i64", [x.rank])]
-    first, second = (x.emit("rng", operands, "rng_distribution = #stablehlo<rng_distribution UNIFORM>") for _ in range(2))
+    first, second = (
+        x.emit("rng", operands, "rng_distribution = #stablehlo<rng_distribution UNIFORM>") for _ in range(2)
+    )
     return x + d.pick([first, second]) - second
 
 
@@ -248,7 +282,10 @@ def communicated(d, x):
             ("all_reduce", groups),
             ("reduce_scatter", f"{groups}, scatter_dimension = {dim} : i64"),
             ("all_gather", f"{groups}, all_gather_dim = {dim} : i64"),
-            ("all_to_all", f"{groups}, split_dimension = {dim} : i64, concat_dimension = 0 : i64, split_count = 1 : i64"),
+            (
+                "all_to_all",
+                f"{groups}, split_dimension = {dim} : i64, concat_dimension = 0 : i64, split_count = 1 : i64",
+            ),
             ("collective_broadcast", groups),
             ("collective_permute", "source_target_pairs = dense<0> : tensor<1x2xi64>"),
             ("cross-replica-sum", groups),
@@ -268,4 +305,6 @@ def effect(d, x):
     if d.chance(0.7):
         y = d.generic("acme.effect", [x], [x.form])
         return y if d.chance(0.7) else x
-    return d.generic("acme.scope", [], [x.form], region=d.region(lambda: d.grown_alike(x), terminator="acme.yield"))
+    return d.generic(
+        "acme.scope", [], [x.form], region=d.region(lambda: d.grown_alike(x), terminator="acme.yield")
+    )

@@ -32,7 +32,11 @@ def _options(setting, rng):
             files = sorted(RULES.glob("*.egg"))
             return {"rules": rng.sample(files, rng.randint(1, len(files) - 1))}
         case "tight limits":
-            limits = {"iterations": rng.randint(1, 4), "node_limit": rng.randint(1500, 5000), "time_limit": 0.3}
+            limits = {
+                "iterations": rng.randint(1, 4),
+                "node_limit": rng.randint(1500, 5000),
+                "time_limit": 0.3,
+            }
             return dict([rng.choice(list(limits.items()))])
         case "other extraction":
             return {"extract": rng.choice(["greedy", "ilp"]), "print_generic": rng.random() < 0.5}
@@ -48,7 +52,9 @@ def batch(seed, name, setting, size=_BATCH, xla=None):
     judge.tallies["programs"].update(dict.fromkeys(["in all", name, setting], len(valid)))
     judge.tallies["ops"]["in all"] += sum(text.count("\n%") for text in valid)
     if setting == "mutants":
-        return faults_of_mutants([mutated(as_module([text], rng), rng) + "\n" for text in valid], family), judge
+        return faults_of_mutants(
+            [mutated(as_module([text], rng), rng) + "\n" for text in valid], family
+        ), judge
     cuts = [0, *sorted(rng.sample(range(1, len(valid)), len(valid) // 4)), len(valid)]
     return list(judge.faults([as_module(valid[start:stop], rng) for start, stop in pairwise(cuts)])), judge
 
@@ -66,9 +72,17 @@ def _hunt(arguments, seed):
     judge.tallies["faults"].update(fault.kind for fault in faults)
     for fault in faults:
         if not arguments.mutants:
-            fault = shrunk(fault, replace(judge, xla=xla if "XLA" in fault.kind else None, tallies=defaultdict(Counter)))
+            fault = shrunk(
+                fault, replace(judge, xla=xla if "XLA" in fault.kind else None, tallies=defaultdict(Counter))
+            )
         place = f"--seed={seed} --family={name} {judge.family.options | judge.options}"
-        print(MARKER + _commented(f"{fault.kind}: {fault.detail}\n{place}"), fault.text, _commented(fault.result), sep="\n", flush=True)
+        print(
+            MARKER + _commented(f"{fault.kind}: {fault.detail}\n{place}"),
+            fault.text,
+            _commented(fault.result),
+            sep="\n",
+            flush=True,
+        )
     for function, text in judge.doubts if arguments.doubts else ():
         print(f"{MARKER}// doubt: @{function}\n{text}", flush=True)
     return dict(judge.tallies)
@@ -81,7 +95,11 @@ def _commented(text):
 def _summary(tallies):
     matches = tallies.pop("matches", {})
     idle = sorted(rule for rule, count in matches.items() if not count)
-    lines = [f"{count:8}  {title}: {item}" for title, counts in tallies.items() for item, count in sorted(counts.items())]
+    lines = [
+        f"{count:8}  {title}: {item}"
+        for title, counts in tallies.items()
+        for item, count in sorted(counts.items())
+    ]
     return "\n".join([*lines, f"{len(idle)} of {len(matches)} rules never matched: {' '.join(idle)}"])
 
 
@@ -91,16 +109,25 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help=f"of the first batch of {_BATCH}")
     parser.add_argument("--family", choices=FAMILIES, action="append")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--xla", type=float, default=1.0, metavar="SHARE", help="of the batches that also run on XLA")
-    parser.add_argument("--mutants", action="store_true", help="change each program a little, and look for tracebacks")
-    parser.add_argument("--doubts", action="store_true", help="print the inputs on which XLA and the interpreter differ")
+    parser.add_argument(
+        "--xla", type=float, default=1.0, metavar="SHARE", help="of the batches that also run on XLA"
+    )
+    parser.add_argument(
+        "--mutants", action="store_true", help="change each program a little, and look for tracebacks"
+    )
+    parser.add_argument(
+        "--doubts", action="store_true", help="print the inputs on which XLA and the interpreter differ"
+    )
     arguments, tallies = parser.parse_args(), defaultdict(Counter)
     seeds = range(arguments.seed, arguments.seed - (-arguments.programs // _BATCH))
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for found in pool.map(partial(_hunt, arguments), seeds):
             for title, counts in found.items():
                 tallies[title].update(counts)
-            print(f"{tallies['programs']['in all']} programs, {tallies['faults'].total()} faults", file=sys.stderr)
+            print(
+                f"{tallies['programs']['in all']} programs, {tallies['faults'].total()} faults",
+                file=sys.stderr,
+            )
     print(_summary(tallies), file=sys.stderr)
     return bool(tallies["faults"].total())
 

@@ -40,7 +40,9 @@ def in_halves(faults, texts, whole):
 
 def _effect(site, x):
     site.machine.count_iterations(1)
-    return np.roll(x, site.machine.iterations) if x.ndim else np.asarray(site.machine.iterations).astype(x.dtype)
+    return (
+        np.roll(x, site.machine.iterations) if x.ndim else np.asarray(site.machine.iterations).astype(x.dtype)
+    )
 
 
 _FOREIGN = {"acme.effect": _effect, "acme.scope": lambda site: site.region()()}
@@ -74,7 +76,9 @@ class Judge:
         self.tallies["matches"].update(statistics.matches)
         if statistics.warnings:
             raise UserWarning(statistics.warnings[0])
-        if statistics.stop_reason != "saturated" and self.options.keys().isdisjoint(["iterations", "node_limit", "time_limit"]):
+        if statistics.stop_reason != "saturated" and self.options.keys().isdisjoint(
+            ["iterations", "node_limit", "time_limit"]
+        ):
             raise ResourceWarning(statistics.stop_reason)
         return result.split(MARKER)
 

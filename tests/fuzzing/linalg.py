@@ -44,7 +44,9 @@ def _structured(d, head, inputs, outputs, tail):
 
 
 def fill(d, shape, element, *sources):
-    return _structured(d, "fill", [d.operand((), element, "")], [destination(d, shape, element, *sources)], "-> $R")
+    return _structured(
+        d, "fill", [d.operand((), element, "")], [destination(d, shape, element, *sources)], "-> $R"
+    )
 
 
 def _generic(d, inputs, outputs, maps, iterators, build):
@@ -52,11 +54,19 @@ def _generic(d, inputs, outputs, maps, iterators, build):
     order = d.shuffled(range(len(iterators)))
     loops = [f"d{place}" for place in order]
     header = ", ".join(sorted(loops))
-    texts = (", ".join(loops[at] if isinstance(at, int) else at.format(*loops) for at in each) for each in maps)
+    texts = (
+        ", ".join(loops[at] if isinstance(at, int) else at.format(*loops) for at in each) for each in maps
+    )
     indexing = ", ".join(f"affine_map<({header}) -> ({text})>" for text in texts)
     kinds = ", ".join(f'"{iterators[order.index(place)]}"' for place in range(len(order)))
     body = _scalar_body(d, build, [*inputs, *outputs])
-    return _structured(d, f"generic {{indexing_maps = [{indexing}], iterator_types = [{kinds}]}}", inputs, outputs, f"{body} -> ($R)")
+    return _structured(
+        d,
+        f"generic {{indexing_maps = [{indexing}], iterator_types = [{kinds}]}}",
+        inputs,
+        outputs,
+        f"{body} -> ($R)",
+    )
 
 
 def _scalar_body(d, build, operands):
@@ -107,9 +117,14 @@ VIEWS = transposed_view, transposed_view, broadcast_view, fill
 
 
 def named(d, x):
-    name = d.habit("add sub mul max min copy" + " div powf abs ceil exp floor log negf rsqrt sqrt tanh" * arith.is_float(x))
+    name = d.habit(
+        "add sub mul max min copy"
+        + " div powf abs ceil exp floor log negf rsqrt sqrt tanh" * arith.is_float(x)
+    )
     require(x.element not in ("i1", "index"))
-    inputs = d.shuffled([x, d.partner(x)]) if name in ("add", "sub", "mul", "max", "min", "div", "powf") else [x]
+    inputs = (
+        d.shuffled([x, d.partner(x)]) if name in ("add", "sub", "mul", "max", "min", "div", "powf") else [x]
+    )
     return _structured(d, name, inputs, [destination(d, x.shape, x.element, x)], "-> $R")
 
 
@@ -118,7 +133,12 @@ def _side_input(d, x):
     if x.rank and is_static(x.shape) and 0 not in x.shape and d.chance(0.2):
         dim = d.dim(x)
         subscript, extent = d.pick(
-            [("0", 1), (f"{{{dim}}} floordiv 2", x.shape[dim]), (f"({{{dim}}} * 3 + 1) mod 2", 2), (f"{{{dim}}} * 2 - {{{dim}}}", x.shape[dim])]
+            [
+                ("0", 1),
+                (f"{{{dim}}} floordiv 2", x.shape[dim]),
+                (f"({{{dim}}} * 3 + 1) mod 2", 2),
+                (f"{{{dim}}} * 2 - {{{dim}}}", x.shape[dim]),
+            ]
         )
         return d.operand([extent], x.element), [subscript]
     dims = d.shuffled(range(x.rank)) if d.chance(0.7) else d.some_dims(x)
@@ -128,26 +148,43 @@ def _side_input(d, x):
 def _combined(d, *scalars):
     first, *others = scalars
     for other in others:
-        first = arith.apply(d, d.habit("addf subf mulf" if arith.is_float(first) else "addi subi muli"), first, other)
+        first = arith.apply(
+            d, d.habit("addf subf mulf" if arith.is_float(first) else "addi subi muli"), first, other
+        )
     return first
 
 
 def elementwise(d, x):
     sides = [_side_input(d, x) for _ in range(d.pick([0, 1, 1, 2]))]
-    inputs, orders = [x, *(y for y, _ in sides)], [d.shuffled(range(x.rank)) for _ in range(d.pick([1, 1, 1, 2, 3]))]
+    inputs, orders = (
+        [x, *(y for y, _ in sides)],
+        [d.shuffled(range(x.rank)) for _ in range(d.pick([1, 1, 1, 2, 3]))],
+    )
     accumulates = d.chance(0.15)
     shapes = [[x.shape[dim] for dim in order] for order in orders]
-    outputs = [d.operand(shape, x.element) if accumulates else destination(d, shape, x.element, x) for shape in shapes]
+    outputs = [
+        d.operand(shape, x.element) if accumulates else destination(d, shape, x.element, x)
+        for shape in shapes
+    ]
 
     def build(*arguments):
         scalars = list(arguments if accumulates else arguments[: len(inputs)])
         if x.rank and x.element != "index" and d.chance(0.2):
-            place = arith.cast(d, "index_cast", d.write(f"linalg.index {d.dim(x)} : index", [((), "index", "")]), "i16")
+            place = arith.cast(
+                d, "index_cast", d.write(f"linalg.index {d.dim(x)} : index", [((), "index", "")]), "i16"
+            )
             scalars.append(arith.cast(d, "sitofp", place, x.element) if arith.is_float(x) else scalars[0])
         total = _combined(d, *scalars)
         return [d.grown_alike(total) for _ in outputs]
 
-    results = _generic(d, inputs, outputs, [range(x.rank), *(dims for _, dims in sides), *orders], ["parallel"] * x.rank, build)
+    results = _generic(
+        d,
+        inputs,
+        outputs,
+        [range(x.rank), *(dims for _, dims in sides), *orders],
+        ["parallel"] * x.rank,
+        build,
+    )
     return d.pick(results) if len(outputs) > 1 else results
 
 
@@ -156,11 +193,19 @@ def reduced(d, x):
     require(dims)
     op = d.habit("addf maximumf" if arith.is_float(x) else "addi maxsi")
     if d.chance(0.3):
-        return _structured(d, f"reduce {{ arith.{op} }}", [x], [fill(d, without(x.shape, dims), x.element, x)], f"dimensions = {dims}")
+        return _structured(
+            d,
+            f"reduce {{ arith.{op} }}",
+            [x],
+            [fill(d, without(x.shape, dims), x.element, x)],
+            f"dimensions = {dims}",
+        )
     kept = d.shuffled(without(range(x.rank), dims))
     output = fill(d, [x.shape[dim] for dim in kept], x.element, x)
     iterators = ["reduction" if dim in dims else "parallel" for dim in range(x.rank)]
-    return _generic(d, [x], [output], [range(x.rank), kept], iterators, lambda a, total: arith.apply(d, op, a, total))
+    return _generic(
+        d, [x], [output], [range(x.rank), kept], iterators, lambda a, total: arith.apply(d, op, a, total)
+    )
 
 
 def mapped(d, x):
@@ -168,18 +213,31 @@ def mapped(d, x):
     inputs, scalars = [x, d.partner(x)], [d.value((), x.element, "") for _ in range(3)]
     body = d.block(lambda a, b, _: arith.apply(d, op, a, b), scalars, "linalg.yield")
     header = ", ".join(f"{y.name}: {y.type}" for y in scalars)
-    return _structured(d, "map", inputs, [destination(d, x.shape, x.element, x)], f"({header}) {{\n{body}\n}}")
+    return _structured(
+        d, "map", inputs, [destination(d, x.shape, x.element, x)], f"({header}) {{\n{body}\n}}"
+    )
 
 
 def multiplied(d, x):
-    names = "dot matvec vecmat matmul matmul matmul batch_matmul batch_matvec batch_vecmat batch_reduce_matmul"
+    names = (
+        "dot matvec vecmat matmul matmul matmul batch_matmul batch_matvec batch_vecmat batch_reduce_matmul"
+    )
     name = d.habit(name for name in names.split() if len(NESTS[f"linalg.{name}"][0]) == x.rank)
     require(x.element not in ("i1", "index"))
     left, right, result = NESTS[f"linalg.{name}"][:3]
-    extents = {letter: int(d.pick([*d.sizes, 1, 12])) for letter in right} | dict(zip(left, x.shape, strict=True))
-    y, shape = d.operand([extents[letter] for letter in right], x.element), [extents[letter] for letter in result]
+    extents = {letter: int(d.pick([*d.sizes, 1, 12])) for letter in right} | dict(
+        zip(left, x.shape, strict=True)
+    )
+    y, shape = (
+        d.operand([extents[letter] for letter in right], x.element),
+        [extents[letter] for letter in result],
+    )
     zero = d.constant((), x.element, "", f"dense<{0.0 if arith.is_float(x) else 0}>")
-    start = _structured(d, "fill", [zero], [destination(d, shape, x.element, x)], "-> $R") if d.chance(0.8) else d.operand(shape, x.element)
+    start = (
+        _structured(d, "fill", [zero], [destination(d, shape, x.element, x)], "-> $R")
+        if d.chance(0.8)
+        else d.operand(shape, x.element)
+    )
     return _structured(d, name, [x, y], [start], "-> $R")
 
 
@@ -194,7 +252,9 @@ def reshaped(d, x):
     part = d.pick(n for n in (1, 2, 3) if x.shape[at] % n == 0)
     shape = [*x.shape[:at], part, x.shape[at] // part, *x.shape[at + 1 :]]
     groups = [[dim, dim + 1] if dim == at else [dim + (dim > at)] for dim in range(x.rank)]
-    return d.write(f"tensor.expand_shape $0 {groups} output_shape {shape} : {x.type} into $R", [(shape, x.element)], [x])
+    return d.write(
+        f"tensor.expand_shape $0 {groups} output_shape {shape} : {x.type} into $R", [(shape, x.element)], [x]
+    )
 
 
 def sliced(d, x):
@@ -205,7 +265,9 @@ def sliced(d, x):
     part = d.write(f"tensor.extract_slice $0{box} : {x.type} to $R", [(sizes, x.element)], [x])
     if d.chance(0.6):
         return part
-    return d.write(f"tensor.insert_slice $1 into $0{box} : {part.type} into $R", [x.form], [x, d.partner(part)])
+    return d.write(
+        f"tensor.insert_slice $1 into $0{box} : {part.type} into $R", [x.form], [x, d.partner(part)]
+    )
 
 
 def extended(d, x):
@@ -213,7 +275,11 @@ def extended(d, x):
     require(is_static(x.shape))
     if d.chance(0.5):
         shape = [n * (1 + (at == dim)) for at, n in enumerate(x.shape)]
-        return d.write(f"tensor.concat dim({dim}) $0, $1 : ({x.type}, {x.type}) -> $R", [(shape, x.element)], [x, d.partner(x)])
+        return d.write(
+            f"tensor.concat dim({dim}) $0, $1 : ({x.type}, {x.type}) -> $R",
+            [(shape, x.element)],
+            [x, d.partner(x)],
+        )
     low, high = ([d.pick([0, 0, 1]) for _ in x.shape] for _ in range(2))
     filler = d.operand((), x.element, "")
     body = d.region(lambda *_: filler, [((), "index", "")] * x.rank, "tensor.yield")
@@ -240,4 +306,18 @@ def picked(d, x):
     return d.write("tensor.from_elements $0, $1 : $R", [([2], x.element)], [element, d.partner(element)])
 
 
-STEPS = (*[transposed, elementwise] * 4, spread, named, named, reduced, mapped, multiplied, multiplied, reshaped, sliced, extended, retyped, picked)
+STEPS = (
+    *[transposed, elementwise] * 4,
+    spread,
+    named,
+    named,
+    reduced,
+    mapped,
+    multiplied,
+    multiplied,
+    reshaped,
+    sliced,
+    extended,
+    retyped,
+    picked,
+)

@@ -36,7 +36,11 @@ def _loop_body(d, x, terminator):
     def build(*_):
         invariant = d.grown_alike(x)
         total = arith.apply(d, "subf" if arith.is_float(x) else "subi", carried, invariant)
-        return _mixed(d, total, _subscript(d, [place]) if d.chance(0.5) else place) if d.chance(0.7) else d.grown_alike(d.pick([carried, invariant]))
+        return (
+            _mixed(d, total, _subscript(d, [place]) if d.chance(0.5) else place)
+            if d.chance(0.7)
+            else d.grown_alike(d.pick([carried, invariant]))
+        )
 
     return place, carried, _body(d, build, [place, carried], terminator)
 
@@ -44,13 +48,19 @@ def _loop_body(d, x, terminator):
 def looped(d, x):
     lower, upper, step = _small_index(d, d.pick([0, 0, -2])), _small_index(d), _small_index(d, 1)
     place, carried, body = _loop_body(d, x, "scf.yield")
-    return d.write(f"scf.for {place.name} = $1 to $2 step $3 iter_args({carried.name} = $0) -> ($R) {body}", [x.form], [x, lower, upper, step])
+    return d.write(
+        f"scf.for {place.name} = $1 to $2 step $3 iter_args({carried.name} = $0) -> ($R) {body}",
+        [x.form],
+        [x, lower, upper, step],
+    )
 
 
 def affine_looped(d, x):
     place, carried, body = _loop_body(d, x, "affine.yield")
     bounds = f"{d.pick([0, 0, 1, -3])} to {d.pick([0, 1, 2, 4, 9])} step {d.pick([1, 1, 2, 4])}"
-    return d.write(f"affine.for {place.name} = {bounds} iter_args({carried.name} = $0) -> ($R) {body}", [x.form], [x])
+    return d.write(
+        f"affine.for {place.name} = {bounds} iter_args({carried.name} = $0) -> ($R) {body}", [x.form], [x]
+    )
 
 
 def counted_down(d, x):
@@ -58,7 +68,9 @@ def counted_down(d, x):
     test = d.value((), "i1", "")
     zero = index(d, 0)
     before = f"{test.name} = arith.cmpi sgt, {left.name}, {zero.name} : index\nscf.condition({test.name}) {left.name}, {carried.name} : index, {x.type}"
-    after = d.region(lambda n, y: [arith.apply(d, "subi", n, index(d, 1)), _mixed(d, y, n)], [_INDEX, x.form], "scf.yield")
+    after = d.region(
+        lambda n, y: [arith.apply(d, "subi", n, index(d, 1)), _mixed(d, y, n)], [_INDEX, x.form], "scf.yield"
+    )
     text = f"scf.while ({left.name} = {count.name}, {carried.name} = $0) : ($R) -> ($R) {{\n{before}\n}} do {after}"
     return d.write(text, [_INDEX, x.form], [x])[1]
 
@@ -68,7 +80,9 @@ def branched(d, x):
         return _body(d, lambda: d.grown_alike(x), [], "scf.yield")
 
     if d.chance(0.15):
-        return d.write(f"scf.index_switch {_small_index(d).name} -> $R case 1 {arm()} default {arm()}", [x.form])
+        return d.write(
+            f"scf.index_switch {_small_index(d).name} -> $R case 1 {arm()} default {arm()}", [x.form]
+        )
     test = arith.compared(d, x) if d.chance(0.6) else d.operand((), "i1", "")
     return d.write(f"scf.if {test.name} -> ($R) {arm()} else {arm()}", [x.form])
 
@@ -78,8 +92,12 @@ def guarded_division(d, x):
     require(not arith.is_float(x) and x.element != "i1")
     divisor, zero = d.operand(*x.form), arith.filled(d, x, 0)
     test = d.write(f"arith.cmpi sgt, $0, $1 : {x.type}", [((), "i1", "")], [divisor, zero])
-    quotient = _body(d, lambda: arith.apply(d, d.habit("divsi remui floordivsi"), x, divisor), [], "scf.yield")
-    return d.write(f"scf.if {test.name} -> ($R) {quotient} else {_body(d, lambda: x, [], 'scf.yield')}", [x.form])
+    quotient = _body(
+        d, lambda: arith.apply(d, d.habit("divsi remui floordivsi"), x, divisor), [], "scf.yield"
+    )
+    return d.write(
+        f"scf.if {test.name} -> ($R) {quotient} else {_body(d, lambda: x, [], 'scf.yield')}", [x.form]
+    )
 
 
 def jumped(d, x):
@@ -123,14 +141,20 @@ def applied(d, x):
 def affine_branched(d, x):
     require(d.depth == 0)
     place = _small_index(d, -1)
-    tests = ", ".join(f"{_expression(d, ['d0'], 2)} {d.pick('>= >= ==')} 0" for _ in range(d.rng.randint(1, 2)))
+    tests = ", ".join(
+        f"{_expression(d, ['d0'], 2)} {d.pick('>= >= ==')} 0" for _ in range(d.rng.randint(1, 2))
+    )
     arms = " else ".join(_body(d, lambda: d.grown_alike(x), [], "affine.yield") for _ in range(2))
     return d.write(f"affine.if affine_set<(d0) : ({tests})>({place.name}) -> $R {arms}", [x.form])
 
 
 def _buffer(d, element):
     fitting = [x for x in d.arguments if x.container == "memref" and x.element == element]
-    return d.pick(fitting) if fitting and d.chance(0.8) else d.argument(_LENGTH, element=element, container="memref")
+    return (
+        d.pick(fitting)
+        if fitting and d.chance(0.8)
+        else d.argument(_LENGTH, element=element, container="memref")
+    )
 
 
 def accessed(d, x):
@@ -152,13 +176,28 @@ def swept(d, x):
     buffer, place = _buffer(d, x.element), d.value(*_INDEX)
 
     def build(_):
-        source, target = (f"{buffer.name}[({_expression(d, [place.name])}) mod {_LENGTH}] : {buffer.type}" for _ in range(2))
+        source, target = (
+            f"{buffer.name}[({_expression(d, [place.name])}) mod {_LENGTH}] : {buffer.type}" for _ in range(2)
+        )
         loaded = d.write(f"affine.load {source}", [x.form])
         d.write(f"affine.store {d.grown_alike(loaded).name}, {target}")
         return []
 
-    d.write(f"affine.for {place.name} = {d.pick([0, -2])} to {d.pick([0, 4, 8])} {_body(d, build, [place], 'affine.yield')}")
+    d.write(
+        f"affine.for {place.name} = {d.pick([0, -2])} to {d.pick([0, 4, 8])} {_body(d, build, [place], 'affine.yield')}"
+    )
     return x
 
 
-STEPS = looped, affine_looped, counted_down, branched, guarded_division, jumped, applied, affine_branched, accessed, swept
+STEPS = (
+    looped,
+    affine_looped,
+    counted_down,
+    branched,
+    guarded_division,
+    jumped,
+    applied,
+    affine_branched,
+    accessed,
+    swept,
+)

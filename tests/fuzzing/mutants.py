@@ -19,7 +19,9 @@ def faults_of_mutants(texts, family):
         try:
             _, errors = process(source, settings)
         except Exception as error:
-            yield from in_halves(faults, texts, Fault(type(error).__name__, traceback.format_exc(-4), source.text))
+            yield from in_halves(
+                faults, texts, Fault(type(error).__name__, traceback.format_exc(-4), source.text)
+            )
             return
         for error in errors:
             place = re.match(r"input\.mlir:(\d+):\d+: error: ", str(error))
@@ -31,5 +33,9 @@ def faults_of_mutants(texts, family):
 
     refused = {}
     found = list(faults(texts))
-    valid = [text for text, is_valid in zip(refused, family.accepts(list(refused)), strict=True) if is_valid and family.reader]
+    valid = [
+        text
+        for text, is_valid in zip(refused, family.accepts(list(refused)), strict=True)
+        if is_valid and family.reader
+    ]
     return found + [Fault("valid, but refused", refused[text], text) for text in valid]

@@ -3,11 +3,29 @@
 import re
 
 _WORD = re.compile(r'"[^"\n]{0,60}"|-?\d+|[%#!@^:]?[A-Za-z_$][\w$.\-]*|%\d+|\s+|.', re.DOTALL)
-_NUMBERS = ("0", "1", "2", "3", "-1", "-2", "7", "64", "?", "4294967296", "9223372036854775807", "-9223372036854775808", "9" * 30)
+_NUMBERS = (
+    "0",
+    "1",
+    "2",
+    "3",
+    "-1",
+    "-2",
+    "7",
+    "64",
+    "?",
+    "4294967296",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "9" * 30,
+)
 
 
 def _class_of(word):
-    return "number" if word[-1].isdigit() and word[0] in "-0123456789" else (word[0] if not word[0].isalpha() else "", "." in word)
+    return (
+        "number"
+        if word[-1].isdigit() and word[0] in "-0123456789"
+        else (word[0] if not word[0].isalpha() else "", "." in word)
+    )
 
 
 def mutated(text, rng):
@@ -26,7 +44,10 @@ def mutated(text, rng):
             words[at:at] = words[at : at + rng.choice([1, 2, 3, 3, 6])]
         case 8:
             # Every use of a word changes, so that the text still agrees with itself.
-            old, new = words[at], rng.choice([word for word in (*words, *_NUMBERS) if _class_of(word) == _class_of(words[at])])
+            old, new = (
+                words[at],
+                rng.choice([word for word in (*words, *_NUMBERS) if _class_of(word) == _class_of(words[at])]),
+            )
             words = [new if word == old else word for word in words]
         case 9:
             lines = text.split("\n")

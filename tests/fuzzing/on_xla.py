@@ -14,7 +14,9 @@ from eqsat_opt.backend.samples import Draw, sample
 from tests.frontend.oracles import read
 
 # XLA's own simplifier would hide or add changes, and optimized machine code takes long to make.
-_FLAGS = "--xla_disable_hlo_passes=algsimp --xla_backend_optimization_level=0 --xla_allow_excess_precision=false"
+_FLAGS = (
+    "--xla_disable_hlo_passes=algsimp --xla_backend_optimization_level=0 --xla_allow_excess_precision=false"
+)
 # These are random, need a mesh, or are unknown to XLA, which also fails on some imag of real numbers.
 _NOT_RUN = ("rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
 DOUBT = "differs from the interpreter on the input too"
@@ -53,10 +55,17 @@ def _verdict(text, result, name):
     ):
         return "not tried"
     generator = np.random.default_rng(0)
-    trials = [[sample(draw, type.shape, dtype_of(type), generator) for type in types] for draw in (Draw.NORMAL, Draw.TAME)]
+    trials = [
+        [sample(draw, type.shape, dtype_of(type), generator) for type in types]
+        for draw in (Draw.NORMAL, Draw.TAME)
+    ]
     expected = _results(lambda: lambda inputs: interpreter.run(before, old, inputs), trials)
     found = _results(lambda: xla.compiled(after, new), trials)
-    if expected is not None and found is not None and all(_agree(*pair).all() for pair in zip(expected, found, strict=True)):
+    if (
+        expected is not None
+        and found is not None
+        and all(_agree(*pair).all() for pair in zip(expected, found, strict=True))
+    ):
         return "agrees"
     given = _results(lambda: xla.compiled(before, old), trials)
     if given is None or expected is None:

@@ -1,6 +1,6 @@
 """Feeds a parser with atheris. Any outcome but a result or a located error is a fault.
 
-    pip install atheris; python -m tests.fuzzing.parsers mlir -max_total_time=300
+pip install atheris; python -m tests.fuzzing.parsers mlir -max_total_time=300
 """
 
 import random
@@ -41,8 +41,15 @@ def _mlir(path):
 
 
 def _mlir_seeds():
-    functions = [part for text in _texts("tests/**/*.mlir") for part in re.split(r"(?m)^(?=func\.func)", text)]
-    programs = [family.program(f"seed{number}") for family in FAMILIES.values() if family.is_exact for number in range(6)]
+    functions = [
+        part for text in _texts("tests/**/*.mlir") for part in re.split(r"(?m)^(?=func\.func)", text)
+    ]
+    programs = [
+        family.program(f"seed{number}")
+        for family in FAMILIES.values()
+        if family.is_exact
+        for number in range(6)
+    ]
     modules = [as_module([text], random.Random(text)) for text in programs]
     return [text for text in (*_texts("examples/*.mlir"), *functions, *modules) if len(text) < 4000]
 
@@ -53,7 +60,9 @@ def _affine(path):
 
 
 def _affine_seeds():
-    found = re.findall(r"affine_(?:map|set)<\([^\n{}]*?\)>", "".join([*_mlir_seeds(), *_texts("tests/frontend/*.py")]))
+    found = re.findall(
+        r"affine_(?:map|set)<\([^\n{}]*?\)>", "".join([*_mlir_seeds(), *_texts("tests/frontend/*.py")])
+    )
     return sorted(set(found))
 
 
@@ -63,7 +72,10 @@ def _rules(path):
 
 def _rule_seeds():
     blocks = re.findall(r"```lisp\n(.*?)```", "".join(_texts("rules/README.md", "docs/*.md")), re.DOTALL)
-    return [*blocks, *_texts("examples/**/*.egg", "rules/inline.egg", "rules/fold.egg", "rules/scalars/elements.egg")]
+    return [
+        *blocks,
+        *_texts("examples/**/*.egg", "rules/inline.egg", "rules/fold.egg", "rules/scalars/elements.egg"),
+    ]
 
 
 class Target(NamedTuple):

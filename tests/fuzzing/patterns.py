@@ -10,7 +10,15 @@ from tests.tensors import dense, kind
 
 _ANY_OP = {"Unary": 1, "Binary": 2}
 _NAMED = {"0": 0, "-0": -0.0, "1": 1, "-1": -1, "2": 2, "1/2": 0.5, "ones": -1}
-_OF_CONSTANTS = ("filled", "splat", "integer", "power-of-two", "unsigned-power-of-two", "has-reciprocal", "has-exact-reciprocal")
+_OF_CONSTANTS = (
+    "filled",
+    "splat",
+    "integer",
+    "power-of-two",
+    "unsigned-power-of-two",
+    "has-reciprocal",
+    "has-exact-reciprocal",
+)
 
 
 def _is_op(term):
@@ -39,16 +47,26 @@ def pattern_step(files, write):
 
     def step(d, x):
         pattern, facts = d.pick(_patterns(files, d.theme.is_tame))
-        equal = {fact[1]: fact[2] for fact in facts if fact.head == "=" and isinstance(fact[1], str) and _is_op(fact[2])}
-        constants = {fact[1]: sexpr.write(fact[-1]).strip('"') for fact in facts if fact.head in _OF_CONSTANTS}
+        equal = {
+            fact[1]: fact[2]
+            for fact in facts
+            if fact.head == "=" and isinstance(fact[1], str) and _is_op(fact[2])
+        }
+        constants = {
+            fact[1]: sexpr.write(fact[-1]).strip('"') for fact in facts if fact.head in _OF_CONSTANTS
+        }
         known, unused = {}, [x]
 
         def leaf(name, like):
             if name in constants and d.chance(0.9):
                 number = _NAMED.get(constants[name]) if d.chance(0.85) else None
-                is_fit = number is not None and (kind(like.element) == "f" or number in (0, 1) or (kind(like.element), number) == ("i", -1))
+                is_fit = number is not None and (
+                    kind(like.element) == "f" or number in (0, 1) or (kind(like.element), number) == ("i", -1)
+                )
                 require(is_static(like.shape))
-                return d.constant(*like.form, literal=dense(number if is_fit else d.number(like.element), like.element))
+                return d.constant(
+                    *like.form, literal=dense(number if is_fit else d.number(like.element), like.element)
+                )
             return unused.pop() if unused and like is x else d.partner(like)
 
         def build(term, like):
@@ -59,8 +77,16 @@ def pattern_step(files, write):
             elif key not in known:
                 require(_is_op(term))
                 operands = term[1 + (term.head in _ANY_OP) :]
-                words = [word.strip('"') for word in operands if isinstance(word, str) and word.startswith('"')]
-                known[key] = write(d, _ANY_OP.get(term.head, term.head), like, lambda at, like: build(operands[at], like), words)
+                words = [
+                    word.strip('"') for word in operands if isinstance(word, str) and word.startswith('"')
+                ]
+                known[key] = write(
+                    d,
+                    _ANY_OP.get(term.head, term.head),
+                    like,
+                    lambda at, like: build(operands[at], like),
+                    words,
+                )
             return known[key]
 
         return build(pattern, x)

@@ -44,24 +44,38 @@ def _public(module):
 def _edits(module):
     functions = _public(module)
     if len(functions) > 1:
-        singles = [[op] for op in functions] + [[op for op in functions if op is not other] for other in functions]
+        singles = [[op] for op in functions] + [
+            [op for op in functions if op is not other] for other in functions
+        ]
         return [partial(_keep, module, kept) for kept in singles]
     edits = []
     for op in module.body.walk():
         edits += [partial(_remove, module, op)] * op.name.endswith((".store", ".for"))
         for value in op.results:
-            edits += [partial(module.body.replace_uses, {value: x}) for x in (*op.operands, *op.captures()) if x.type == value.type]
+            edits += [
+                partial(module.body.replace_uses, {value: x})
+                for x in (*op.operands, *op.captures())
+                if x.type == value.type
+            ]
     for function in functions:
         returned = function.regions[0].blocks[-1].operations[-1].operands
-        edits += [partial(_return, function, [x for x in returned if x is not other]) for other in returned[1:]]
-        for value in (value for op in function.regions[0].walk() for value in op.results if has_dtype(value.type)):
+        edits += [
+            partial(_return, function, [x for x in returned if x is not other]) for other in returned[1:]
+        ]
+        for value in (
+            value for op in function.regions[0].walk() for value in op.results if has_dtype(value.type)
+        ):
             edits.append(partial(_take_as_argument, function, value))
             edits += [partial(_return, function, [value])] * (value.definer in function.body.operations)
     return edits
 
 
 def _blocks(module):
-    return [block for region in (module.body, *(r for op in module.body.walk() for r in op.regions)) for block in region.blocks]
+    return [
+        block
+        for region in (module.body, *(r for op in module.body.walk() for r in op.regions))
+        for block in region.blocks
+    ]
 
 
 def _remove(module, *ops):
@@ -93,5 +107,9 @@ def _tidy(module):
         function.body.arguments = [value for value in function.body.arguments if value in used]
         function.binders, function.body.label = function.body.arguments, None
         inputs = ", ".join(f"{BINDER_SLOT}: {value.type}" for value in function.binders)
-        outputs = ", ".join(str(value.type) for value in function.regions[0].blocks[-1].operations[-1].operands)
-        function.written = f"func.func @{function.attributes['sym_name']}({inputs}) -> ({outputs}) {REGION_SLOT}"
+        outputs = ", ".join(
+            str(value.type) for value in function.regions[0].blocks[-1].operations[-1].operands
+        )
+        function.written = (
+            f"func.func @{function.attributes['sym_name']}({inputs}) -> ({outputs}) {REGION_SLOT}"
+        )

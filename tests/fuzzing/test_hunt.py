@@ -27,8 +27,13 @@ NOT_GENERATED = {
         stablehlo.infeed stablehlo.outfeed stablehlo.recv stablehlo.send stablehlo.uniform_dequantize stablehlo.uniform_quantize""",
 }
 # The steps of TensorFlow are slow, so this test goes by their table.
-OF_TENSORFLOW = {case.op for case in CASES} | set(re.findall(r"\S+", """tf.Const tf.SquaredDifference tf.FusedBatchNorm
-    tf.FusedBatchNormV2 tf.FusedBatchNormV3 tfl.no_value tfl.pseudo_const"""))
+OF_TENSORFLOW = {case.op for case in CASES} | set(
+    re.findall(
+        r"\S+",
+        """tf.Const tf.SquaredDifference tf.FusedBatchNorm
+    tf.FusedBatchNormV2 tf.FusedBatchNormV3 tfl.no_value tfl.pseudo_const""",
+    )
+)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +76,9 @@ def ops_written_by(step, theme):
     """Tries until the step has long written nothing new."""
     found, idle = set(), 0
     while idle < 20 + 8 * len(found):
-        draft = Draft(f"p{len(found)}n{idle}", theme._replace(steps=(lambda d, x: x,), views=theme.views[-1:]))
+        draft = Draft(
+            f"p{len(found)}n{idle}", theme._replace(steps=(lambda d, x: x,), views=theme.views[-1:])
+        )
         with suppress(Unfit):
             step(draft, draft.argument(*draft.extents(draft.pick(theme.ranks)), container=theme.container))
         written = set(re.findall(r'(?m)^(?:%.*? = )?"?([a-z]+\.[\w-]+)', "\n".join(draft.lines)))
@@ -89,9 +96,14 @@ def test_every_op_with_a_constructor_is_generated():
     }
     generated = {op for (step, _), theme in steps.items() for op in ops_written_by(step, theme)}
     generated |= OF_TENSORFLOW | {op.replace("stablehlo", "mhlo") for op in generated}
-    declared = {name.partition("/")[0] for name in load_program(None).vocabulary.functions if is_op_name(name)}
+    declared = {
+        name.partition("/")[0] for name in load_program(None).vocabulary.functions if is_op_name(name)
+    }
     listed = {op for ops in NOT_GENERATED.values() for op in ops.split()}
-    assert " ".join(sorted(declared - generated - listed - {op.replace("stablehlo", "mhlo") for op in listed})) == ""
+    assert (
+        " ".join(sorted(declared - generated - listed - {op.replace("stablehlo", "mhlo") for op in listed}))
+        == ""
+    )
 
 
 @pytest.mark.parametrize(("name", "count"), [("mlir", 100), ("affine", 100), ("rules", 10), ("machine", 100)])

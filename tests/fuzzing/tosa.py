@@ -5,7 +5,11 @@ import numpy as np
 from tests.fuzzing.drafts import is_static, require
 from tests.tensors import array, dense, element_text, kind
 
-_UNARY = {"f": "abs ceil cos erf exp floor identity log negate reciprocal rsqrt sigmoid sin tanh", "i": "abs bitwise_not clz identity negate", "b": "logical_not"}
+_UNARY = {
+    "f": "abs ceil cos erf exp floor identity log negate reciprocal rsqrt sigmoid sin tanh",
+    "i": "abs bitwise_not clz identity negate",
+    "b": "logical_not",
+}
 _BINARY = {
     "f": "add sub mul maximum minimum pow",
     "i": "add sub mul maximum minimum bitwise_and bitwise_or bitwise_xor",
@@ -22,14 +26,18 @@ def _zero(d, element):
 
 
 def _extents(d, numbers):
-    text = f"tosa.const_shape {{values = {dense(numbers, 'index')} : tensor<{len(numbers)}xindex>}} : () -> $R"
+    text = (
+        f"tosa.const_shape {{values = {dense(numbers, 'index')} : tensor<{len(numbers)}xindex>}} : () -> $R"
+    )
     return d.write(text, [((), f"!tosa.shape<{len(numbers)}>", None)])
 
 
 def _with_lists(d, op, x, shape, **lists):
     """The lists were attributes, and are operands now."""
     if _is_old(d):
-        return x.emit(f"tosa.{op}", [x], ", ".join(f"{name} = {array(items)}" for name, items in lists.items()), shape)
+        return x.emit(
+            f"tosa.{op}", [x], ", ".join(f"{name} = {array(items)}" for name, items in lists.items()), shape
+        )
     return x.emit(f"tosa.{op}", [x, *(_extents(d, items) for items in lists.values())], shape=shape)
 
 
@@ -37,7 +45,9 @@ def _transpose(d, x, order):
     require(x.rank)
     shape = [x.shape[dim] for dim in order]
     if _is_old(d):
-        return x.emit("tosa.transpose", [x, d.constant([x.rank], "i32", literal=dense(order, "i32"))], shape=shape)
+        return x.emit(
+            "tosa.transpose", [x, d.constant([x.rank], "i32", literal=dense(order, "i32"))], shape=shape
+        )
     return x.emit("tosa.transpose", [x], f"perms = {array(order, 'i32')}", shape)
 
 
@@ -66,16 +76,24 @@ def binary(d, x):
     name, operands = d.habit(_BINARY[kind(x.element)]), d.shuffled([x, _stretched(d, x)])
     if name == "mul":
         require(x.element == "i32" or kind(x.element) == "f")
-        return x.emit("tosa.mul", operands, "shift = 0 : i8") if _is_old(d) else x.emit("tosa.mul", [*operands, _zero(d, "i8")])
+        return (
+            x.emit("tosa.mul", operands, "shift = 0 : i8")
+            if _is_old(d)
+            else x.emit("tosa.mul", [*operands, _zero(d, "i8")])
+        )
     ignores_nan = name.endswith("imum") and not _is_old(d) and d.chance(0.3)
     return x.emit(f"tosa.{name}", operands, "nan_mode = #tosa.nan_mode<IGNORE>" * ignores_nan)
 
 
 def partial(d, x):
     require(x.element == "i32")
-    name = d.habit(f"logical_left_shift logical_right_shift arithmetic_right_shift {'int_div' if _is_old(d) else 'intdiv'}")
+    name = d.habit(
+        f"logical_left_shift logical_right_shift arithmetic_right_shift {'int_div' if _is_old(d) else 'intdiv'}"
+    )
     right = d.constant([1] * x.rank, "i32", literal=f"dense<{d.habit([1, 2, 3])}>")
-    return x.emit(f"tosa.{name}", [x, right], f"round = {d.pick('true false')}" * name.startswith("arithmetic"))
+    return x.emit(
+        f"tosa.{name}", [x, right], f"round = {d.pick('true false')}" * name.startswith("arithmetic")
+    )
 
 
 def compared(d, x):
@@ -96,7 +114,11 @@ def clamped(d, x):
     require(x.element != "i1")
     low, high = d.habit([(0, 6), (-1, 1), (0, 100)])
     if _is_old(d):
-        return x.emit("tosa.clamp", [x], f"min_int = {low} : i64, max_int = {high} : i64, min_fp = {low}.0 : f32, max_fp = {high}.0 : f32")
+        return x.emit(
+            "tosa.clamp",
+            [x],
+            f"min_int = {low} : i64, max_int = {high} : i64, min_fp = {low}.0 : f32, max_fp = {high}.0 : f32",
+        )
     low, high = (f"{element_text(bound, x.element)} : {x.element}" for bound in (low, high))
     return x.emit("tosa.clamp", [x], f"min_val = {low}, max_val = {high}")
 
@@ -118,8 +140,12 @@ def rearranged(d, x):
             sizes = [n - start for n, start in zip(x.shape, starts, strict=True)]
             return _with_lists(d, "slice", x, sizes, start=starts, size=sizes)
         case "tile":
-            return _with_lists(d, "tile", x, resized(2 * x.shape[dim]), multiples=[1 + (at == dim) for at in range(x.rank)])
-    return x.emit(f"tosa.reduce_{d.habit('all any' if x.element == 'i1' else 'sum max min')}", [x], axis, resized(1))
+            return _with_lists(
+                d, "tile", x, resized(2 * x.shape[dim]), multiples=[1 + (at == dim) for at in range(x.rank)]
+            )
+    return x.emit(
+        f"tosa.reduce_{d.habit('all any' if x.element == 'i1' else 'sum max min')}", [x], axis, resized(1)
+    )
 
 
 def multiplied(d, x):
@@ -129,4 +155,14 @@ def multiplied(d, x):
     return x.emit("tosa.matmul", [x, y, *zero_points], shape=[*x.shape[:2], y.shape[2]])
 
 
-STEPS = (*[transposed, unary, binary] * 3, partial, compared, selected, converted, clamped, rearranged, rearranged, multiplied)
+STEPS = (
+    *[transposed, unary, binary] * 3,
+    partial,
+    compared,
+    selected,
+    converted,
+    clamped,
+    rearranged,
+    rearranged,
+    multiplied,
+)
