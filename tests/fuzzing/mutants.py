@@ -28,8 +28,8 @@ def faults_of_mutants(texts, family):
             if place is None:
                 yield Fault("not located", str(error), "")
                 continue
-            text = texts["\n".join(source.text.split("\n")[: int(place[1]) - 1] + [""]).count(MARKER)]
-            refused[text] = str(error)
+            case = source.text.splitlines(keepends=True)[: int(place[1]) - 1].count(MARKER)
+            refused[texts[case]] = str(error)
 
     refused = {}
     found = list(faults(texts))

@@ -5,6 +5,7 @@ pip install atheris; python -m tests.fuzzing.parsers mlir -max_total_time=300
 
 import random
 import re
+import shutil
 import sys
 import tempfile
 import traceback
@@ -23,6 +24,7 @@ with atheris.instrument_imports(include=["eqsat_opt"]) if __name__ == "__main__"
     from eqsat_opt.frontend.parser import parse
     from eqsat_opt.ir.location import Error, Source
     from eqsat_opt.sharding.machine import Machine
+    from eqsat_opt.sweep.experiment import read_experiment
 
 from tests.fuzzing.families import FAMILIES, as_module
 from tests.fuzzing.mutation import mutated
@@ -78,6 +80,13 @@ def _rule_seeds():
     ]
 
 
+def _experiment_seeds():
+    return [
+        text.replace('"../', '"').replace('"demo', '"examples/demo').replace('"kernel', '"examples/kernel')
+        for text in _texts("examples/experiment.toml")
+    ]
+
+
 class Target(NamedTuple):
     read: Callable
     seeds: Callable
@@ -88,12 +97,16 @@ TARGETS = {
     "affine": Target(_affine, _affine_seeds),
     "rules": Target(_rules, _rule_seeds),
     "machine": Target(lambda path: Machine.read(Source.read(path)), lambda: _texts("examples/*machine.toml")),
+    "experiment": Target(read_experiment, _experiment_seeds),
 }
 
 
 def check(target, content, path):
     """Raises if reading `content` ends in anything but a result or a located error."""
     path.write_bytes(content)
+    for name in ("examples", "rules") if target.read is read_experiment else ():
+        if not (path.parent / name).exists():
+            shutil.copytree(ROOT / name, path.parent / name)
     try:
         target.read(path)
     except Error as error:

@@ -106,7 +106,9 @@ def test_every_op_with_a_constructor_is_generated():
     )
 
 
-@pytest.mark.parametrize(("name", "count"), [("mlir", 100), ("affine", 100), ("rules", 10), ("machine", 100)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("mlir", 100), ("affine", 100), ("rules", 10), ("machine", 100), ("experiment", 50)]
+)
 def test_a_parser_gives_a_result_or_a_located_error(name, count, tmp_path):
     target, rng = parsers.TARGETS[name], random.Random(0)
     for seed in rng.choices(target.seeds(), k=count):
