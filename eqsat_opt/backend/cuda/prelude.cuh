@@ -259,9 +259,14 @@ DEVICE float half_to_float(u16 bits) {
   return x;
 }
 DEVICE u16 float_to_half(float x) {
+#if __CUDA_ARCH__ >= 800
+  u32 bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %1;" : "=r"(bits) : "f"(x));
+#else
   u16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  return bits;
+#endif
+  return u16(bits);
 }
 #endif
 DEVICE float widen_f16(f16 x) { return half_to_float(x.bits); }

@@ -205,7 +205,7 @@ def test_every_helper_compiles_for_a_gpu():
     text = emitted("".join(map(one_kernel, ("f16", "f64", "i8", "i64"))), "cuda")
     compiled = nvrtc.compile_source(text, options=["--Ofast-compile=max"])
     assert compiled.log == ""
-    assert "cvt.rn.f16.f32" in compiled.ptx
+    assert "cvt.rn.f16x2.f32" in compiled.ptx
 
 
 @pytest.mark.usefixtures("needs_nvrtc")
