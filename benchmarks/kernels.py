@@ -38,7 +38,7 @@ SWEPT = [
 ]
 EXTENTS = (3, 4, 8, 12, 15, 16, 24, 28, 32, 48, 64, 75, 80, 96, 112, 128, 256, 384, 608, 1024, 2320)
 SMALL_SIZE = 10_000
-SIMULATED_BLOCKS = 600
+SIMULATED_BLOCKS = 400
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,8 @@ def optimized(cases: list[Case]):
     return parse(Source.of("cases.mlir", text))
 
 
-def write_folder(folder: Path, is_small: bool, swept: list[Tuning]) -> None:
-    cases, names = all_cases(is_small), [f"kernels{at}" for at in range(1, len(swept) + 1)]
+def write_folder(folder: Path, cases: list[Case], swept: list[Tuning]) -> None:
+    names = [f"kernels{at}" for at in range(1, len(swept) + 1)]
     module = optimized(cases)
     folder.mkdir(parents=True, exist_ok=True)
     with Supervisor() as supervisor:
@@ -212,7 +212,7 @@ def main() -> None:
     if options.inspect:
         inspect()
     else:
-        write_folder(options.folder, options.small, SWEPT if options.sweep else [])
+        write_folder(options.folder, all_cases(options.small), SWEPT if options.sweep else [])
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ not add up over terms, and this is a local search. From a kernel for each op, it
 read them, and then joins kernels that touch the same memory, for as long as the cost falls.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
@@ -55,6 +56,8 @@ def extract_groups(graph: Graph, choices: Choices) -> list[Group]:
     search = _Search(graph, choices)
     # Until the broadcasts are gone, every op seems to read whole arrays.
     search.recompute([node for node in graph.nodes if not node.instructions])
+    # Whether to compute a value twice shows only once all that serves it alone is in its kernel.
+    search.recompute(graph.nodes, most_readers=1)
     while search.recompute(graph.nodes):
         pass
     search.join_siblings()
@@ -99,13 +102,13 @@ class _Search:
             for kernel in dict.fromkeys(self._kernels.values())
         ]
 
-    def recompute(self, nodes: list[Node]) -> bool:
+    def recompute(self, nodes: list[Node], most_readers: float = math.inf) -> bool:
         """Lets readers compute each of `nodes`: all of them, so that it is not stored, or those that gain."""
         changed = False
         for node in reversed(nodes):
-            if (own := self._kernels.get(node)) is None:
+            own, readers = self._kernels.get(node), self._readers[node]
+            if own is None or len(readers) > most_readers:
                 continue
-            readers = self._readers[node]
             fused = {reader: kernel for reader in readers if (kernel := self._absorbed(reader, own))}
             is_dropped = (
                 node not in self._outputs
@@ -170,7 +173,9 @@ class _Search:
         if (reader, producer) not in self._tried:
             kernel = self._kernel(reader.roots, reader.members | producer.members)
             # An update needs the array that it overwrites in memory, whatever it computes.
-            self._tried[reader, producer] = kernel if kernel and producer.roots.isdisjoint(kernel.sources) else None
+            self._tried[reader, producer] = (
+                kernel if kernel and producer.roots.isdisjoint(kernel.sources) else None
+            )
         return self._tried[reader, producer]
 
     def _replace(self, old: Iterable[_Kernel], new: _Kernel | None) -> None:

@@ -1,7 +1,7 @@
 """Pads a tile in shared memory so that the lanes of a warp meet different banks.
 
-Padding is searched for, not derived: candidates are tried on the positions that the threads will use. Where no
-padding is enough, lanes may also start at different elements of their groups.
+Padding is searched for, not derived: candidates are tried on the positions that the threads will use. Where
+no padding is enough, lanes may also start at different elements of their groups.
 """
 
 import math
@@ -137,7 +137,7 @@ class _Option:
     moves: Moves
     element_size: int
     requests: Numbers
-    """The positions that are served together. Requests of 8 and 16 bytes a lane go by half and quarter warps."""
+    """The positions that are served together: half a warp for 8 bytes a lane, and a quarter for 16."""
 
     @property
     def instructions(self) -> float:

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
-from eqsat_opt.backend.cuda.layouts import SECTOR_BYTES, Box, Layout, Tuning
+from eqsat_opt.backend.cuda.banks import VECTOR_BYTES, WARP
+from eqsat_opt.backend.cuda.layouts import LINE_BYTES, SECTOR_BYTES, Box, Layout, Tuning
 
 _LARGEST_TILE_BYTES = 36 * 1024
 """With its padding, this stays within the 48 KB that a kernel may declare."""
@@ -59,10 +59,13 @@ def _loss(box: Box, layouts: Sequence[Layout], point_bytes: int, tuning: Tuning)
         if math.prod(box[loop] for loop in layout.order) > tuning.threads * _MOST_STEPS * width:
             return math.inf
         # A run that starts inside a sector touches one more, and so may each request within it.
-        loss += (SECTOR_BYTES - alignment) * (1 / run + 0.5 / min(run, 32 * vector)) / 3
+        loss += (SECTOR_BYTES - alignment) * (1 / run + 0.5 / min(run, WARP * vector)) / 3
         loss += 0.03 * max(0, math.log2(tuning.run_bytes / run)) ** 2 + 0.01 * math.log2(
             VECTOR_BYTES / vector
         )
+        # A request that ends in another run than it starts in has awkward indices, and often conflicts.
+        line = min(WARP * vector, LINE_BYTES)
+        loss += 0.004 * math.log2(line / math.gcd(run, line))
     blocks = math.prod(-(-extent // size) for extent, size in zip(extents, box, strict=True))
     used = math.prod(extents) / blocks
     return (

@@ -192,9 +192,9 @@ class NestBuilder:
         result = Element.named(op.results[0].type.element)
         return self.define(result, scalars.expression(op.name, op.attributes, operands, result))
 
-    def combine(self, name: str, x: Scalar, y: Scalar) -> Scalar:
+    def combine(self, name: str, x: Scalar, *others: Scalar) -> Scalar:
         """The op called `name`, without attributes."""
-        return self.define(x.element, scalars.expression(name, {}, [x, y], x.element))
+        return self.define(x.element, scalars.expression(name, {}, [x, *others], x.element))
 
     def cast(self, x: Scalar, element: Element) -> Scalar:
         """As linalg's named ops do."""

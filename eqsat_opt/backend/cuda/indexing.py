@@ -1,17 +1,21 @@
 """Ops whose indices are data: gathers, scatters and dynamic slices."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 
 from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.builder import NestBuilder, Scalars
 from eqsat_opt.backend.cuda.elements import Scalar
 from eqsat_opt.backend.cuda.graph import Indices, Operand, Route, Update
 from eqsat_opt.backend.cuda.indices import ZERO, collected, offset_of, within
+from eqsat_opt.backend.cuda.operations import sliced
 from eqsat_opt.backend.cuda.sites import Lowering, Shape, Site, other_dims, require_dims
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
-from eqsat_opt.ir.affine import AffineExpr
+from eqsat_opt.dialects.tensor import SLICE
+from eqsat_opt.ir.affine import AffineExpr, Constant
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block
+from eqsat_opt.ir.types import DYNAMIC
 
 _GATHER = "offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims start_index_map"
 _SCATTER = """update_window_dims inserted_window_dims input_batching_dims scatter_indices_batching_dims
@@ -65,7 +69,7 @@ def _last_starts(x: Tensor, sizes: Shape) -> list[tuple[int, int]]:
 
 
 def _gathered(
-    site: Site, shape: Shape, element: Callable[[NestBuilder, Indices], Scalar]
+    site: Site, shape: Shape, element: Callable[[NestBuilder, Indices], Scalar], detail: Hashable = None
 ) -> Sequence[Tensor]:
     others = [Operand(x, Route((site.op, at))) for at, x in enumerate(site.operands)]
     return site.pointwise(
@@ -75,10 +79,11 @@ def _gathered(
         lambda point, _: [element(point.builder, point.indices)],
         4,
         others=others,
+        detail=detail,
     )
 
 
-def gather(site: Site, sizes: Shape) -> Sequence[Tensor]:
+def _gather(site: Site, sizes: Shape) -> Sequence[Tensor]:
     x, starts = site.operands[:2]
     addressing, limits = _Addressing(site, _GATHER, x, starts), _last_starts(x, sizes)
     shape = addressing.shape([sizes[dim] for dim in addressing.kept])
@@ -116,6 +121,7 @@ def updated(
     write: Callable[[NestBuilder, Sequence[Buffer], Indices], None],
     serial: Sequence[int] = (),
     may_collide: bool = False,
+    detail: Hashable = None,
 ) -> Sequence[Tensor]:
     """Copies of `inputs`, which `write` changes at each point of `shape`."""
     if 0 in shape:
@@ -130,13 +136,12 @@ def updated(
         write=lambda builder: write(builder, results, builder.loops.counters),
         serial=serial,
         may_collide=may_collide,
+        detail=(detail, tuple(shape)),
     )
     return site.add(node)
 
 
-def _dynamic_update_slice(site: Site) -> Sequence[Tensor]:
-    x, update, *starts = site.operands
-
+def _update_window(site: Site, x: Tensor, update: Tensor, starts: Sequence[Tensor]) -> Sequence[Tensor]:
     def write(builder: NestBuilder, results: Sequence[Buffer], point: Indices) -> None:
         offset = offset_of(_window(builder, x, starts, update.shape, point), x.shape)
         builder.write(results[0], offset, builder.read(update, point))
@@ -197,10 +202,93 @@ def _scatter(site: Site) -> Sequence[Tensor]:
     return updated(site, inputs, others, shape, write, serial, may_collide=not is_plain)
 
 
+class _Slice:
+    """That of `tensor.extract_slice` or `insert_slice`. Its dynamic parts are the operands from `first`."""
+
+    def __init__(self, site: Site, x: Tensor, first: int) -> None:
+        operands = iter(site.operands[first:])
+        self.offsets = [next(operands) if offset == DYNAMIC else offset for offset in site[SLICE[0]]]
+        self.sizes, self.strides = site.extents(SLICE[1:], first + site[SLICE[0]].count(DYNAMIC))
+        if min(self.strides, default=1) < 1:
+            raise Error("its strides must be positive")
+        spans = [
+            max(0, (size - 1) * stride + 1) for size, stride in zip(self.sizes, self.strides, strict=True)
+        ]
+        self.limits = _last_starts(x, spans)
+        if any(
+            isinstance(at, int) and not 0 <= at <= last
+            for at, (_, last) in zip(self.offsets, self.limits, strict=True)
+        ):
+            raise Error(f"its slice does not lie in {x.type}")
+
+    def indices(self, builder: NestBuilder, point: Indices) -> Indices:
+        """An offset out of range is undefined; here it is clamped."""
+        starts = (
+            Constant(at) if isinstance(at, int) else builder.clamped(builder.read(at, ()), *limits)
+            for at, limits in zip(self.offsets, self.limits, strict=True)
+        )
+        return [
+            collected([(start, 1), pair])
+            for start, pair in zip(starts, zip(point, self.strides, strict=True), strict=True)
+        ]
+
+
+def _extract_slice(site: Site) -> Tensor:
+    x, declared = site.operands[0], site.op.results[0].type.shape
+    part = _Slice(site, x, 1)
+    if len(offsets := [at for at in part.offsets if isinstance(at, int)]) == len(part.offsets):
+        ranges = zip(offsets, part.sizes, part.strides, strict=True)
+        found = sliced(site, x, [range(at, at + size * stride, stride) for at, size, stride in ranges])
+    else:
+        (found,) = _gathered(
+            site,
+            part.sizes,
+            lambda builder, at: builder.read(x, part.indices(builder, at)),
+            tuple(part.strides),
+        )
+    # The result may leave out sizes that are written as 1.
+    shape: list[int] = []
+    for written, size in zip(site[SLICE[1]], part.sizes, strict=True):
+        shape += [size] * (written != 1 or declared[len(shape) : len(shape) + 1] == (1,))
+    return found.reshaped(site.type(shape))
+
+
+def _insert_slice(site: Site) -> Sequence[Tensor]:
+    update, x, *others = site.operands
+    part = _Slice(site, x, 2)
+    if update.type.size != math.prod(part.sizes):
+        raise Error(f"{update.type} does not fill its slice")
+
+    def write(builder: NestBuilder, results: Sequence[Buffer], point: Indices) -> None:
+        value = builder.read_at(update, offset_of(point, part.sizes))
+        builder.write(results[0], offset_of(part.indices(builder, point), x.shape), value)
+
+    return updated(
+        site,
+        [x],
+        [Operand(update, None), *map(Operand, others)],
+        part.sizes,
+        write,
+        detail=tuple(part.strides),
+    )
+
+
+def _insert(site: Site) -> Sequence[Tensor]:
+    value, x, *indices = site.operands
+    return _update_window(site, x, value.reshaped(site.type([1] * len(indices))), indices)
+
+
 LOWERINGS: dict[str, Lowering] = scalars.table(
-    ("hlo.gather", lambda site: gather(site, site["slice_sizes"])),
+    ("hlo.gather", lambda site: _gather(site, site["slice_sizes"])),
     ("hlo.dynamic_slice", _dynamic_slice),
     ("tensor.extract", _extract),
-    ("hlo.dynamic_update_slice", _dynamic_update_slice),
+    (
+        "hlo.dynamic_update_slice",
+        lambda site: _update_window(site, site.operands[0], site.operands[1], site.operands[2:]),
+    ),
+    ("hlo.dynamic_gather", lambda site: _gather(site, site.known(2))),
+    ("tensor.extract_slice", _extract_slice),
+    ("tensor.insert_slice", _insert_slice),
+    ("tensor.insert", _insert),
     ("hlo.scatter", _scatter),
 )

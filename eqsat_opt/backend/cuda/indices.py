@@ -71,8 +71,18 @@ def divided(expr: AffineExpr, divisor: int) -> tuple[AffineExpr, AffineExpr]:
     low, high = (end // divisor for end in bounds(rest))
     if low == high:
         return collected(whole, constant // divisor + low), collected([(rest, 1)], -low * divisor)
-    quotient = Binary("floordiv", rest, Constant(divisor))
-    return collected([*whole, (quotient, 1)], constant // divisor), Binary("mod", rest, Constant(divisor))
+    # The lightest terms may only fill the gaps between the multiples of the others.
+    others.sort(key=lambda term: -abs(term[1]))
+    for count in range(1, len(others) + 1):
+        unit = math.gcd(divisor, *(weight for _, weight in others[:count]))
+        filling = weighted_sum(others[count:], constant % unit)
+        if bounds(filling)[0] >= 0 and bounds(filling)[1] < unit:
+            break
+    units = collected(((term, weight // unit) for term, weight in others[:count]), constant % divisor // unit)
+    quotient, remainder = (Binary(name, units, Constant(divisor // unit)) for name in ("floordiv", "mod"))
+    return collected([*whole, (quotient, 1)], constant // divisor), collected(
+        [(remainder, unit), (filling, 1)]
+    )
 
 
 def dims_of(expr: AffineExpr) -> dict[int, Dim]:
@@ -120,6 +130,13 @@ def terms_of(expr: AffineExpr) -> tuple[dict[AffineExpr, int], int]:
 def collected(terms: Iterable[tuple[AffineExpr, int]], constant: int = 0) -> AffineExpr:
     """A weighted sum with like terms added up and the heaviest first, so equal sums are spelled alike."""
     weights, constant = terms_of(weighted_sum(terms, constant))
+    # An index that was cut into digits is often put together again.
+    for term, weight in weights.items():
+        if isinstance(term, Binary) and term.operator == "mod" and isinstance(term.right, Constant):
+            quotient = Binary("floordiv", term.left, term.right)
+            if weights.get(quotient) == weight * term.right.value:
+                others = [pair for pair in weights.items() if pair[0] not in (term, quotient)]
+                return collected([*others, (term.left, weight)], constant)
     return weighted_sum(sorted(weights.items(), key=lambda term: -abs(term[1])), constant)
 
 
@@ -256,8 +273,9 @@ class IndexPool:
 
     def text(self, expr: AffineExpr) -> str:
         """Text that will be `expr`, without brackets around it."""
+        expr = collected([(expr, 1)])
         if is_linear(expr):
-            return _print(collected([(expr, 1)])).text
+            return _print(expr).text
         return f"\0{self._numbers.setdefault(expr, len(self._numbers))}\0"
 
     def resolve(self, text: str, simplify: Simplifier) -> str:
@@ -265,7 +283,5 @@ class IndexPool:
         asked = sorted((expr for expr in given if cost(expr) <= _DEAREST_ASKED), key=cost)[:_MOST_ASKED]
         answers = dict(zip(asked, simplify(asked) if asked else [], strict=True))
         # The extents are taken from the input: they decide how wide the arithmetic must be.
-        printed = [
-            _print(substitute(answers.get(expr, expr), dims_of(expr))).text for expr in given
-        ]
+        printed = [_print(substitute(answers.get(expr, expr), dims_of(expr))).text for expr in given]
         return re.sub(r"\0(\d+)\0", lambda match: printed[int(match[1])], text)

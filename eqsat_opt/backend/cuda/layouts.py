@@ -92,7 +92,7 @@ class Layout:
         return run
 
     def is_scattered_by(self, order: Sequence[int]) -> bool:
-        """Whether `order` meets short runs, or ones that straddle sectors, while its own meets longer ones."""
+        """Whether `order` meets short runs, or ones that straddle sectors, while its own does better."""
         run = self.run(order) * self.element_size
         is_short = run < (4 if run % SECTOR_BYTES else 1) * LINE_BYTES
         is_plain = not self.pinned and self.loops == set(self.order)

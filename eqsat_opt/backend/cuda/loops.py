@@ -58,11 +58,11 @@ class Loops:
     def divided(self, expr: AffineExpr, divisor: int) -> tuple[AffineExpr, AffineExpr]:
         """As `indices.divided`, but a loop that carries is split so that its parts do not."""
         quotient, remainder = divided(expr, divisor)
-        match remainder:
-            case Binary("mod", rest, Constant(value)) if value == divisor and self._may_split:
-                for term, weight in terms_of(rest)[0].items():
-                    if isinstance(term, Dim) and term.position < FIRST_SYMBOL and not divisor % weight:
-                        self._split(term.position, divisor // abs(weight))
+        weights = terms_of(expr)[0]
+        if self._may_split and not terms_of(quotient)[0].keys() <= weights.keys():
+            for term, weight in weights.items():
+                if isinstance(term, Dim) and term.position < FIRST_SYMBOL and not divisor % weight:
+                    self._split(term.position, divisor // abs(weight))
         return quotient, remainder
 
     def _split(self, loop: int, inner: int) -> None:

@@ -6,10 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from eqsat_opt.backend import entry
-from eqsat_opt.backend.arrays import array_of, dtype_of, integer_range
-from eqsat_opt.backend.cuda import indexing, operations, products, reductions, scalars, structured, windows
+from eqsat_opt.backend.arrays import Array, array_of, dtype_of
+from eqsat_opt.backend.cuda import (
+    control,
+    indexing,
+    named,
+    operations,
+    products,
+    reductions,
+    scalars,
+    windows,
+)
+from eqsat_opt.backend.cuda.control import Item, Scope, leaves
 from eqsat_opt.backend.cuda.errors import compiling
-from eqsat_opt.backend.cuda.graph import Control, Graph, Node, Operand, While
+from eqsat_opt.backend.cuda.graph import Graph, Node
 from eqsat_opt.backend.cuda.sites import Lowering, Site
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
 from eqsat_opt.dialects.functions import FUNCTIONS
@@ -19,13 +29,8 @@ from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Module, Operation, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
 
-type Item = Tensor | tuple[Item, ...]
-"""What an SSA value stands for. A token is an empty tuple."""
-type Scope = dict[Value, Item]
-
 _MOST_NESTED_CALLS = 100
-_COMPILE_TIME_ONLY = ("util.global.address", "tosa.const_shape")
-_CONSTANTS = (".constant", ".const", ".unfoldable_constant")
+_CONSTANTS = (".constant", ".const", ".const_shape", ".dynamic_constant", ".unfoldable_constant")
 _PLACEMENTS = ("sdy.sharding_constraint", "sdy.reshard", "@Sharding", "@annotate_device_placement")
 _LOWERINGS: dict[str, Lowering] = {
     **operations.LOWERINGS,
@@ -33,7 +38,7 @@ _LOWERINGS: dict[str, Lowering] = {
     **reductions.LOWERINGS,
     **windows.LOWERINGS,
     **products.LOWERINGS,
-    "linalg.generic": structured.generic,
+    **named.LOWERINGS,
 }
 
 
@@ -57,7 +62,7 @@ def lower(module: Module, function: Operation, shapes: Sequence[tuple[int, ...]]
     count = len(function.attributes["function_type"][0])
     variables = dict(zip(entry.input_globals(module, function), inputs[count:], strict=True))
     tracer = _Tracer(module, dict(variables), checks=None if shapes is None else [])
-    results = _leaves(tracer.inline(function, inputs[:count]))
+    results = leaves(tracer.inline(function, inputs[:count]))
     checks = tracer.checks or []
     graph = Graph(tracer.nodes, [*results, *(x for _, operands in checks for x in operands)])
     return Function(function, inputs, graph, [(op, len(operands)) for op, operands in checks])
@@ -85,6 +90,9 @@ class _Tracer:
     constants: dict[Literal, Tensor] = field(default_factory=dict)
     callees: dict[Operation, Operation] = field(default_factory=dict)
 
+    def nested(self) -> "_Tracer":
+        return replace(self, nodes=[], checks=None)
+
     def inline(self, function: Operation, arguments: Sequence[Item]) -> Sequence[Item]:
         if function.name not in FUNCTIONS or not function.regions:
             raise Error("the function that it calls has no body")
@@ -95,7 +103,7 @@ class _Tracer:
     def run(self, owner: Operation, block: Block, arguments: Sequence[Item], scope: Scope) -> Sequence[Item]:
         _bind(scope, block.arguments, arguments)
         for op in block.operations:
-            if op.name in _COMPILE_TIME_ONLY:
+            if op.name == "util.global.address":
                 continue
             if op.name in _PLACEMENTS and op.operands and op.operands[0] in scope:
                 scope.update(dict.fromkeys(op.results, scope[op.operands[0]]))
@@ -104,13 +112,13 @@ class _Tracer:
                 if variable := entry.loaded_global(self.module, op):
                     _bind(scope, op.results, [self._variable(variable)])
                     continue
-                operands = _looked_up(scope, op.operands[:1] if op.name == "tosa.reshape" else op.operands)
+                operands = _looked_up(scope, op.operands)
                 if op.name.endswith((".return", ".yield")):
                     return operands
-                _bind(scope, op.results, self._results(op, operands, scope))
+                _bind(scope, op.results, self.results(op, operands, scope))
         raise Error(f"the body of this '{owner.name}' does not end with a return", owner.location)
 
-    def _results(self, op: Operation, operands: Sequence[Item], scope: Scope) -> Sequence[Item]:
+    def results(self, op: Operation, operands: Sequence[Item], scope: Scope) -> Sequence[Item]:
         name = op.name.replace("mhlo.", "stablehlo.")
         if name == "stablehlo.custom_call":
             name = f"@{op.attributes['call_target_name']}"
@@ -123,17 +131,10 @@ class _Tracer:
             return operands
         if name.endswith(_CONSTANTS):
             return [self._constant(next(iter(op.attributes.values())))]
-        match name, operands:
-            case "stablehlo.tuple", _:
-                return [tuple(operands)]
-            case "stablehlo.get_tuple_element", [tuple(elements)]:
-                return [elements[op.attributes["index"]]]
-            case "stablehlo.create_token" | "stablehlo.after_all", _:
-                return [()]
-            case "stablehlo.while", _:
-                return self._while(op, operands, scope)
-            case "stablehlo.if" | "stablehlo.case", [Buffer() | Splat() as selector]:
-                return self._branch(op, selector, scope)
+        if name in control.LOWERINGS:
+            return control.LOWERINGS[name](self, op, operands, scope)
+        if name == "stablehlo.get_tuple_element" and isinstance(operands[0], tuple):
+            return [operands[0][op.attributes["index"]]]
         tensors = _tensors(operands)
         if name.startswith(("check.", "@check.", "@shape_assertion")):
             if self.checks is None:
@@ -141,8 +142,9 @@ class _Tracer:
             self.checks.append((op, tensors))
             return [Splat(value.type, np.array(True)) for value in op.results]
         captures = op.captures()
+        captured = dict(zip(captures, _tensors(_looked_up(scope, captures)), strict=True))
         site = Site(
-            op, tensors, dict(zip(captures, _tensors(_looked_up(scope, captures)), strict=True)), self.nodes
+            op, tensors, captured, self.nodes, lambda at: _known(op.operands[at], scope).ravel().tolist()
         )
         found = self._lowering(name)(site)
         return [found] if isinstance(found, Buffer | Splat) else found
@@ -157,50 +159,6 @@ class _Tracer:
         if lowering := _LOWERINGS.get(name) or _WITHOUT_NODES.get(name):
             return lowering
         raise Error(f"there is no kernel for {f'its target {name}' if name[0] == '@' else 'this op'}")
-
-    def _graph(self, op: Operation, region: int, arguments: Sequence[Item], scope: Scope) -> Graph:
-        inner = replace(self, nodes=[], checks=None)
-        return Graph(inner.nodes, _leaves(inner.run(op, op.regions[region].blocks[0], arguments, scope)))
-
-    def _while(self, op: Operation, operands: Sequence[Item], scope: Scope) -> Sequence[Item]:
-        """A value that the body only passes on is used from outside, and is no part of the state."""
-        block = op.regions[1].blocks[0]
-        passed = zip(block.arguments, block.operations[-1].operands, operands, strict=True)
-        items = [item if given is returned else _fresh(item) for given, returned, item in passed]
-        condition, body = (self._graph(op, region, items, scope) for region in (0, 1))
-        triples = zip(_leaves(operands), _leaves(items), body.outputs, strict=True)
-        changing = [triple for triple in triples if triple[0] is not triple[1]]
-        if any(x.shape != start.shape for start, _, x in changing) or len(condition.outputs) != 1:
-            raise Error("its body must keep the shapes of its values, and its condition must give one")
-        body.outputs = [x for _, _, x in changing]
-        state = [x for _, x, _ in changing if isinstance(x, Buffer)]
-        starts, results = [start for start, _, _ in changing], [Buffer(x.type) for x in state]
-        node = While(
-            op=op,
-            kind="control",
-            operands=[*map(Operand, starts), *_captured([condition, body], state)],
-            results=results,
-            graphs=[condition, body],
-            state=state,
-            trips=_trip_count(condition, body, dict(zip(state, starts, strict=True))),
-        )
-        self.nodes.append(node)
-        return _replaced(items, dict(zip(state, results, strict=True)))
-
-    def _branch(self, op: Operation, selector: Tensor, scope: Scope) -> Sequence[Item]:
-        """The branches of an `if` are turned round, so that its condition indexes them."""
-        regions = range(len(op.regions))[:: -1 if op.name.endswith(".if") else 1]
-        if isinstance(selector, Splat):
-            chosen = regions[int(selector.value) if int(selector.value) in regions else -1]
-            return self.run(op, op.regions[chosen].blocks[0], (), scope)
-        graphs = [self._graph(op, region, (), scope) for region in regions]
-        if len({tuple(x.shape for x in graph.outputs) for graph in graphs}) > 1:
-            raise Error("its branches must give values of the same shapes")
-        items = [_fresh(scope[value]) for value in op.regions[regions[-1]].blocks[0].operations[-1].operands]
-        results = [x for x in _leaves(items) if isinstance(x, Buffer)]
-        operands = [Operand(selector), *_captured(graphs, ())]
-        self.nodes.append(Control(op=op, kind="control", operands=operands, results=results, graphs=graphs))
-        return items
 
     def _variable(self, variable: Operation) -> Tensor:
         if variable not in self.variables:
@@ -238,7 +196,7 @@ def _bind(scope: Scope, names: Sequence[Value], items: Sequence[Item]) -> None:
     if len(names) != len(items):
         raise Error(f"it has {len(items)} values where {len(names)} are declared")
     for name, item in zip(names, items, strict=True):
-        if not isinstance(item, tuple):
+        if not isinstance(item, tuple) and not name.type.element.startswith("!tosa.shape"):
             # On the device, a scalar and a tensor of rank 0 are the same.
             type = replace(item.type, container=name.type.container)
             if not name.type.is_compatible_with(type):
@@ -249,76 +207,30 @@ def _bind(scope: Scope, names: Sequence[Value], items: Sequence[Item]) -> None:
 def _tensors(items: Sequence[Item]) -> list[Tensor]:
     if any(isinstance(item, tuple) for item in items):
         raise Error("it cannot take a tuple or a token")
-    return _leaves(items)
+    return leaves(items)
 
 
-def _leaves(items: Sequence[Item]) -> list[Tensor]:
-    return [x for item in items for x in (_leaves(item) if isinstance(item, tuple) else [item])]
+def _known(value: Value, scope: Scope) -> Array:
+    """A size or a shape, which must follow from constants and from the shapes of tensors."""
+    match scope.get(value), value.definer:
+        case Splat(type, element), _:
+            return np.broadcast_to(element, type.shape)
+        case Buffer(type) as buffer, _ if buffer.storage.data is not None:
+            return np.frombuffer(buffer.storage.data, dtype_of(type)).reshape(type.shape)
+        case _, Operation() as op if op.is_decoded and not op.regions and op.dialect not in ("func", "util"):
+            from eqsat_opt.backend.interpreter import evaluate
 
-
-def _fresh(item: Item) -> Item:
-    return tuple(map(_fresh, item)) if isinstance(item, tuple) else Buffer(item.type)
-
-
-def _replaced(items: Sequence[Item], new: dict[Buffer, Buffer]) -> tuple[Item, ...]:
-    return tuple(
-        _replaced(item, new)
-        if isinstance(item, tuple)
-        else new.get(item, item)
-        if isinstance(item, Buffer)
-        else item
-        for item in items
-    )
-
-
-def _captured(graphs: Sequence[Graph], own: Sequence[Buffer]) -> list[Operand]:
-    defined = {*own, *(result for graph in graphs for result in graph.producers())}
-    used = [buffer for graph in graphs for node in graph.nodes for buffer in node.buffers]
-    used += [x.storage for graph in graphs for x in graph.outputs if isinstance(x, Buffer)]
-    return [Operand(buffer) for buffer in dict.fromkeys(used) if buffer not in defined]
-
-
-def _trip_count(condition: Graph, body: Graph, starts: dict[Buffer, Tensor]) -> int | None:
-    """For a loop that counts up between constants. The host then need not wait for the condition."""
-
-    def with_constant(graph: Graph, output: Tensor, name: str) -> tuple[Node, Tensor, int] | None:
-        node = graph.producers().get(output.storage) if isinstance(output, Buffer) else None
-        if node and node.op.name.endswith(name):
-            x, constant = sorted(
-                (each.tensor for each in node.operands),
-                key=lambda x: name == "hlo.add" and isinstance(x, Splat),
-            )
-            if isinstance(constant, Splat) and constant.element.is_integer:
-                return node, x, int(constant.value)
-        return None
-
-    if not (found := with_constant(condition, condition.outputs[0], "hlo.compare")):
-        return None
-    compare, counter, limit = found
-    if not isinstance(counter, Buffer) or not isinstance(start := starts.get(counter), Splat):
-        return None
-    increase = with_constant(body, body.outputs[list(starts).index(counter)], "hlo.add")
-    if not increase or increase[1] is not counter or compare.op.attributes["comparison_direction"] != "LT":
-        return None
-    step = increase[2]
-    if step <= 0 or limit + step - 1 not in integer_range(start.value.dtype):
-        return None
-    return max(0, -((int(start.value) - limit) // step))
-
-
-def _known_index(tensor: Tensor) -> int:
-    if not isinstance(tensor, Splat) or tensor.value < 0:
-        raise Error("kernels need static shapes, but this size is computed")
-    return int(tensor.value)
+            return evaluate(op, [_known(operand, scope) for operand in op.operands])[op.results.index(value)]
+    raise Error("kernels need static shapes, but one of its sizes depends on data")
 
 
 def _empty(site: Site) -> Splat:
     """Any value will do, and a splat costs nothing."""
-    type, sizes = site.op.results[0].type, iter(site.operands)
+    type, sizes = site.op.results[0].type, iter(range(len(site.operands)))
     if len(site.operands) != type.shape.count(DYNAMIC):
         raise Error(f"it needs one size for each dynamic extent of {type}")
-    shape = [_known_index(next(sizes)) if extent == DYNAMIC else extent for extent in type.shape]
-    return Splat(site.type(shape), np.zeros((), dtype_of(type)))
+    shape = [site.known(next(sizes))[0] if extent == DYNAMIC else extent for extent in type.shape]
+    return Splat.zeros(site.type(shape))
 
 
 def _extent(site: Site, dim: int) -> Splat:
@@ -330,6 +242,7 @@ def _extent(site: Site, dim: int) -> Splat:
 
 _WITHOUT_NODES: dict[str, Lowering] = {
     "tensor.empty": _empty,
-    "tensor.dim": lambda site: _extent(site, _known_index(site.operands[1])),
+    "flow.tensor.tie_shape": lambda site: site.operands[0],
+    "tensor.dim": lambda site: _extent(site, site.known(1)[0]),
     "stablehlo.get_dimension_size": lambda site: _extent(site, site["dimension"]),
 }

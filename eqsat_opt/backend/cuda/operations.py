@@ -48,8 +48,8 @@ def _broadcast_into(site: Site) -> Tensor:
     return broadcast(site, x, other_dims(site["dimensions"], len(init.shape)), init.shape)
 
 
-def _reverse(site: Site) -> Tensor:
-    x, flipped = site.operands[0], site["dimensions"]
+def reversed_along(site: Site, flipped: Sequence[int]) -> Tensor:
+    x = site.operands[0]
     require_dims(x, flipped)
     indices = [
         weighted_sum([(Dim(dim), -1)], extent - 1) if dim in flipped else Dim(dim)
@@ -66,8 +66,8 @@ def sliced(site: Site, x: Tensor, ranges: Sequence[range]) -> Tensor:
     return site.moved("slice", x, indices, list(map(len, ranges)))
 
 
-def _slice(site: Site) -> Tensor:
-    starts, limits, strides = site.op.attributes.values()
+def _slice(site: Site, *lists: Sequence[int]) -> Tensor:
+    starts, limits, strides = lists
     if not len(starts) == len(limits) == len(strides) or min(strides, default=1) < 1:
         raise Error("it needs a start, a limit and a positive stride for each dimension")
     return sliced(site, site.operands[0], list(map(range, starts, limits, strides)))
@@ -89,7 +89,7 @@ def _collapse_shape(site: Site) -> Tensor:
     return reshaped(site, [math.prod([next(extents, 1) for _ in range(n)]) for n in site["reassociation"]])
 
 
-def iota(site: Site, shape: Shape) -> Sequence[Tensor]:
+def _iota(site: Site, shape: Shape) -> Sequence[Tensor]:
     type, dim = site.type(shape), range(len(shape))[site["iota_dimension"]]
 
     def element(point: Point, _: Scalars) -> Scalars:
@@ -240,15 +240,26 @@ LOWERINGS: dict[str, Lowering] = scalars.table(
     ),
     ("hlo.broadcast", _broadcast_in_front),
     ("linalg.broadcast", _broadcast_into),
-    ("hlo.reverse", _reverse),
-    ("hlo.slice", _slice),
+    ("hlo.reverse", lambda site: reversed_along(site, site["dimensions"])),
+    ("hlo.slice", lambda site: _slice(site, *site.op.attributes.values())),
+    ("hlo.real_dynamic_slice", lambda site: _slice(site, *map(site.known, (1, 2, 3)))),
+    ("hlo.dynamic_reshape", lambda site: reshaped(site, site.known(1))),
+    ("hlo.dynamic_iota", lambda site: _iota(site, site.known(0))),
+    (
+        "hlo.dynamic_broadcast_in_dim",
+        lambda site: broadcast(site, site.operands[0], site["broadcast_dimensions"], site.known(1)),
+    ),
+    (
+        "hlo.dynamic_pad",
+        lambda site: padded(site, site.operands[0], site.operands[1], *map(site.known, (2, 3, 4))),
+    ),
     (
         "hlo.reshape tosa.reshape tensor.expand_shape",
         lambda site: reshaped(site, site.op.results[0].type.shape),
     ),
     ("tensor.collapse_shape", _collapse_shape),
     ("tensor.cast", lambda site: reshaped(site, site.operands[0].shape)),
-    ("hlo.iota", lambda site: iota(site, site["shape"])),
+    ("hlo.iota", lambda site: _iota(site, site["shape"])),
     ("hlo.pad", lambda site: padded(site, site.operands[0], site.operands[1], *site.op.attributes.values())),
     ("hlo.concatenate", lambda site: concatenated(site, site.operands, site["dimension"])),
     ("tensor.from_elements", _from_elements),

@@ -158,22 +158,6 @@ def _einsum(site: Site) -> Tensor:
     return _hlo_product(site, *parts.groups())
 
 
-def _linalg_matmul(site: Site) -> Tensor:
-    *operands, init = site.operands
-
-    def cast(x: Tensor) -> Tensor:
-        if x.element == init.element or (x.element.is_half and init.element.name == "f32"):
-            return x
-        types = [x.type.with_element(init.type.element)]
-        return site.pointwise(
-            "elementwise", types, [whole(x)], lambda point, xs: [point.builder.cast(xs[0], init.element)]
-        )[0]
-
-    return accumulated(
-        site, init, contraction(site, list(map(cast, operands)), ("mk", "kn", "mn"), init.element)
-    )
-
-
 def _tosa_matmul(site: Site) -> Tensor:
     if not all(isinstance(x, Splat) and x.value == 0 for x in site.operands[2:]):
         raise Error("its zero points must be constant zeros")
@@ -184,6 +168,5 @@ LOWERINGS: dict[str, Lowering] = scalars.table(
     ("hlo.dot_general", _dot_general),
     ("hlo.dot", _dot),
     ("hlo.einsum", _einsum),
-    ("linalg.matmul", _linalg_matmul),
     ("tosa.matmul", _tosa_matmul),
 )

@@ -50,6 +50,7 @@ def summed(
 ) -> Scalar:
     """`init` and all terms, combined in any order by the op called `name`. Halves are summed in f32."""
     builder, wide = point.builder, Element.named("f32") if element.is_half else element
+    scalars.require_numbers(element)
     of_floats, of_integers = _IDENTITIES[name]
     dtype = dtype_of(Type(wide.name))
     bits = np.array(of_integers(1 << wide.bits - 1, wide.is_signed) % 2**64, np.uint64)

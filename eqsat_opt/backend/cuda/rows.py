@@ -32,7 +32,7 @@ from eqsat_opt.ir.types import Type
 
 _MOST_THREADS = 512
 """Each then has 128 registers."""
-_USUAL_WORDS, _MOST_WORDS = 32, 72
+_USUAL_WORDS, _MOST_WORDS = 48, 72
 """Of registers, for the elements of a row that a thread holds at once."""
 _FEW_BLOCKS, _ENOUGH_BLOCKS = 396, 1056
 """Three and eight for each multiprocessor of an H100."""

@@ -164,7 +164,7 @@ def _tosa_negate(_: Attributes, result: Element, x: Scalar, *zero_points: Scalar
 
 
 def _tosa_shift_right(attributes: Attributes, result: Element, x: Scalar, count: Scalar) -> str:
-    if attributes["round"].startswith("true"):
+    if attributes["round"].startswith(("true", "1")):
         return f"rounding_shift({x.signed}, {count.unsigned})"
     return f"shift_right({x.signed}, {count.unsigned})"
 
@@ -315,23 +315,19 @@ _COSTLY = (
     (24, re.compile(r"pow|sin|cos|tan|erf|gamma|log1p|plus_one|minus_one|expm1|cbrt|rem|logistic|sigmoid")),
     (8, re.compile(r"exp|log(?!ical)|sqrt|div|reciprocal")),
 )
-_LINALG_NAMES = {name: name for name in ("abs", "add", "ceil", "floor", "log", "rsqrt", "sqrt", "tanh")} | {
-    "div": "divide",
-    "exp": "exponential",
-    "max": "maximum",
-    "min": "minimum",
-    "mul": "multiply",
-    "negf": "negate",
-    "powf": "power",
-    "sub": "subtract",
+_LINALG_OPS = """abs add ceil floor log rsqrt select sqrt tanh div=stablehlo.divide div_unsigned=arith.divui
+    erf=math.erf exp=math.exp max=stablehlo.maximum min=stablehlo.minimum mul=stablehlo.multiply
+    negf=arith.negf powf=math.powf reciprocal=tosa.reciprocal round=math.round square=chlo.square
+    sub=stablehlo.subtract"""
+_LINALG_NAMES = {
+    f"linalg.{name}": meaning or f"stablehlo.{name}"
+    for name, _, meaning in (entry.partition("=") for entry in _LINALG_OPS.split())
 }
 
 
 def _plain_name(name: str) -> str:
-    """CHLO's broadcasting ops and linalg's named ones compute what StableHLO's do."""
-    if name.startswith("linalg.") and name[7:] in _LINALG_NAMES:
-        return f"stablehlo.{_LINALG_NAMES[name[7:]]}"
-    return name.replace("chlo.broadcast_", "stablehlo.")
+    """CHLO's broadcasting ops and linalg's named ones compute what others do."""
+    return _LINALG_NAMES.get(name) or name.replace("chlo.broadcast_", "stablehlo.")
 
 
 def is_elementwise(name: str) -> bool:
@@ -354,7 +350,7 @@ def expression(name: str, attributes: Attributes, operands: Sequence[Scalar], re
     name, first = _plain_name(name), operands[0].element if operands else result
     if meaning := _ON_BITS.get(name) or (first.is_float and _ON_SIGNS.get(name)):
         return spelled(meaning)
-    _require_numbers(*(operand.element for operand in operands), result)
+    require_numbers(*(operand.element for operand in operands), result)
     if meaning := (_ON_FLOATS if first.is_float else _ON_INTEGERS).get(name):
         return result.narrowed(spelled(meaning))
     raise Error(f"it is not defined on {first.name}")
@@ -362,14 +358,14 @@ def expression(name: str, attributes: Attributes, operands: Sequence[Scalar], re
 
 def named_cast(x: Scalar, result: Element) -> str:
     """How linalg's named ops change an element type: to them, `i1` is a signed integer like any other."""
-    _require_numbers(x.element, result)
+    require_numbers(x.element, result)
     if x.element.is_float and result.is_integer:
         return result.narrowed(_saturated(x.number, result, result.is_signed or result.bits == 1))
     return result.narrowed(x.signed if x.element.bits == 1 else x.number)
 
 
 def conversion(x: Scalar, result: Element) -> str:
-    _require_numbers(x.element, result)
+    require_numbers(x.element, result)
     return result.narrowed(_convert({}, result, x))
 
 
@@ -380,7 +376,7 @@ def instruction_count(op: Operation) -> int:
     return next((count for count, pattern in _COSTLY if pattern.search(op.name)), 1)
 
 
-def _require_numbers(*elements: Element) -> None:
+def require_numbers(*elements: Element) -> None:
     for element in elements:
         if not (element.is_float or element.is_integer):
             raise Error(f"kernels can move elements of type {element.name}, but not compute with them")

@@ -8,9 +8,9 @@ import math
 from collections.abc import Mapping
 
 from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
+from eqsat_opt.backend.cuda.boxes import ranked_boxes
 from eqsat_opt.backend.cuda.indices import BLOCK, FIRST_LOOP, THREAD, counter, weighted_sum
 from eqsat_opt.backend.cuda.layouts import Layout, Tuning
-from eqsat_opt.backend.cuda.boxes import ranked_boxes
 from eqsat_opt.backend.cuda.nests import Access, Nest
 from eqsat_opt.backend.cuda.tiles import tiled
 from eqsat_opt.backend.cuda.walks import (

@@ -1,5 +1,6 @@
 """An op with its operands, and the ways to turn it into nodes."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,8 @@ from eqsat_opt.backend.cuda.indices import ZERO
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor, Values
 from eqsat_opt.ir.affine import AffineExpr, Dim, substitute
 from eqsat_opt.ir.location import Error
-from eqsat_opt.ir.operations import Operation
-from eqsat_opt.ir.types import Type
+from eqsat_opt.ir.operations import Operation, Style, Value
+from eqsat_opt.ir.types import DYNAMIC, Type
 
 type Shape = Sequence[int]
 type Read = tuple[Tensor, Indices]
@@ -61,6 +62,8 @@ class Site:
     captured: Values
     """What the op's regions use from outside."""
     nodes: list[Node]
+    known: Callable[[int], list[int]] = lambda _: []
+    """The elements of the operand at a position, which must be known before the program runs."""
 
     def __getitem__(self, name: str) -> Any:
         return self.op.attributes[name]
@@ -70,6 +73,11 @@ class Site:
         if min(shape, default=0) < 0:
             raise Error("kernels need static shapes, but its result has none")
         return replace(self.op.results[position].type, shape=tuple(shape), bounds=())
+
+    def extents(self, names: Sequence[str], first: int) -> list[list[int]]:
+        """Attributes that list numbers, of which the dynamic ones are the operands from `first` on."""
+        positions = itertools.count(first)
+        return [[self.known(next(positions))[0] if n == DYNAMIC else n for n in self[name]] for name in names]
 
     def add(self, node: Node) -> Sequence[Buffer]:
         """An empty tensor needs no node."""
@@ -181,6 +189,11 @@ class Site:
         if rows.length > 1:
             return self.add(Reduction(kind=kind, rows=rows, totals=at, **shared))
         return self.add(Pointwise(kind="elementwise", elements=at, **shared))
+
+
+def scalar_op(origin: Operation, name: str, operands: Sequence[Value], *results: Type) -> Operation:
+    """A part of what `origin` means."""
+    return Operation(name, list(operands), list(map(Value, results)), origin.location, style=Style())
 
 
 def loops(count: int) -> list[Dim]:

@@ -148,13 +148,13 @@ class _Projection:
         ]
 
     def _product(self, combiner: Operation, term: Value) -> Tensor | None:
-        """The result, if the body is `total += x * y` on floats that at most widen."""
+        """The result, if the body is `total += x * y` with factors that at most widen."""
         multiply = term.definer
         if (
             len(self.inits) > 1
-            or combiner.name != "arith.addf"
+            or combiner.name not in ("arith.addf", "stablehlo.add")
             or not multiply
-            or multiply.name != "arith.mulf"
+            or multiply.name not in ("arith.mulf", "stablehlo.multiply")
         ):
             return None
         names = [

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from eqsat_opt.backend.arrays import Array
+import numpy as np
+
+from eqsat_opt.backend.arrays import Array, dtype_of
 from eqsat_opt.backend.cuda.elements import Element
 from eqsat_opt.ir.operations import Value
 from eqsat_opt.ir.types import Type
@@ -46,6 +48,10 @@ class Splat(_Tensor):
     """One value everywhere. It takes no memory: kernels spell it."""
 
     value: Array
+
+    @staticmethod
+    def zeros(type: Type) -> "Splat":
+        return Splat(type, np.zeros((), dtype_of(type)))
 
     def reshaped(self, type: Type) -> "Splat":
         return Splat(type, self.value)

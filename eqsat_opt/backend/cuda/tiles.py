@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eqsat_opt.backend.cuda.banks import Moves, Padding, Positions, choose_padding
+from eqsat_opt.backend.cuda.banks import WARP, Moves, Padding, Positions, choose_padding
 from eqsat_opt.backend.cuda.indices import (
     BLOCK,
     FIRST_LOOP,
@@ -18,7 +18,7 @@ from eqsat_opt.backend.cuda.indices import (
     digits,
     weighted_sum,
 )
-from eqsat_opt.backend.cuda.layouts import Box, Layout, Tuning
+from eqsat_opt.backend.cuda.layouts import SECTOR_BYTES, Box, Layout, Tuning
 from eqsat_opt.backend.cuda.nests import Access
 from eqsat_opt.backend.cuda.walks import (
     Route,
@@ -36,7 +36,9 @@ from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, evaluate
 
 _MOST_OTHER_BOXES = 5
 _FEWEST_TUNED_POINTS = 1 << 16
-_LOSS_TO_AVOID_CONFLICTS = 0.05
+_MOST_FURTHER_LOSS = 0.05
+_LOSS_PER_INSTRUCTION = 0.04
+"""For each byte that is moved."""
 
 
 def tiled(
@@ -46,25 +48,34 @@ def tiled(
     boxes: Sequence[tuple[float, Box]],
     tuning: Tuning,
 ) -> Schedule:
-    """In the best of `boxes` that has no bank conflicts, unless only much worse ones might."""
-    close = [box for loss, box in boxes if loss <= boxes[0][0] + _LOSS_TO_AVOID_CONFLICTS]
-    tried = []
+    """In the best of `boxes` that has no bank conflicts and needs no rotation, if one comes close."""
+    first, *others = [pair for pair in boxes if pair[0] <= boxes[0][0] + _MOST_FURTHER_LOSS]
     # Runs of whole warps are the likeliest to be free of conflicts.
-    others = sorted(close[1:], key=lambda box: -_evenness(box, [lead, *staged.values()]))
-    for box in [close[0], *others[: _MOST_OTHER_BOXES * (math.prod(lead.extents) >= _FEWEST_TUNED_POINTS)]]:
+    others.sort(key=lambda pair: -_evenness(pair[1], [lead, *staged.values()]))
+    tried = []
+    for loss, box in [
+        first,
+        *others[: _MOST_OTHER_BOXES * (math.prod(lead.extents) >= _FEWEST_TUNED_POINTS)],
+    ]:
         tiling = _Tiling(lead, layouts, staged, box, tuning)
-        for sweep in tiling.sweeps():
-            tried.append((sweep, tiling))
-            if not sweep.conflicts:
-                return tiling.schedule(sweep)
-    sweep, tiling = min(tried, key=lambda pair: pair[0].conflicts)
-    return tiling.schedule(sweep)
+        sweep = min(tiling.sweeps(), key=lambda sweep: sweep.cost)
+        conflicts, instructions = sweep.cost
+        tried.append(
+            (
+                conflicts,
+                loss + _LOSS_PER_INSTRUCTION * instructions / lead.element_size,
+                tiling.schedule(sweep),
+            )
+        )
+        if not conflicts and instructions <= 2 * len(staged):
+            break
+    return min(tried, key=lambda each: each[:2])[2]
 
 
 def _evenness(box: Box, layouts: Sequence[Layout]) -> int:
     return max(
         math.gcd(
-            layout.piece(layout.order, box)[0] // layout.element_size, 32 * layout.width(layout.order, box)
+            layout.piece(layout.order, box)[0] // layout.element_size, WARP * layout.width(layout.order, box)
         )
         // layout.width(layout.order, box)
         for layout in layouts
@@ -100,9 +111,10 @@ class _Tiling:
         self.threads = thread_count(math.prod(box) // self.width, tuning.threads)
 
     def schedule(self, sweep: Sweep) -> Schedule:
-        """Blocks that run together write neighbouring tiles."""
-        written = next(layout for access, layout in self.layouts.items() if access.array.is_output)
-        along, blocks = list(dict.fromkeys([*written.order, *self.lead.order])), math.prod(self.counts)
+        """Blocks that run together take tiles that are neighbours in each array, above all in the output."""
+        orders = [[loop for loop in each.order if self.counts[loop] > 1] for each in self.layouts.values()]
+        nearest = [loop for order in orders for loop in order[:1]]
+        along, blocks = list(dict.fromkeys([*nearest, *orders[0], *self.lead.order])), math.prod(self.counts)
         places = digits(counter(BLOCK, blocks), [self.counts[loop] for loop in along])
         indices = {
             FIRST_LOOP + loop: place for loop, place in zip(along, places, strict=True) if place != ZERO
@@ -111,10 +123,11 @@ class _Tiling:
 
     def sweeps(self) -> Iterator[Sweep]:
         order, box = self.lead.order, self.box
+        yield self._sweep(self._visit([(loop, box[loop]) for loop in order], self.width))
         strip = self.lead.strip(box)
         # A warp that takes several strips meets more banks if they are neighbours in the staged array.
         if strip != list(box) and all(
-            each.width(order, strip) >= self.width and each.piece(order, strip)[1] == 32
+            each.width(order, strip) >= self.width and each.piece(order, strip)[1] == SECTOR_BYTES
             for each in self.followers
         ):
             across = dict.fromkeys([*next(iter(self.staged.values())).order, *order])
@@ -122,7 +135,6 @@ class _Tiling:
                 (loop, box[loop] // strip[loop]) for loop in across
             ]
             yield self._sweep(self._visit(radices, self.width))
-        yield self._sweep(self._visit([(loop, box[loop]) for loop in order], self.width))
 
     def _sweep(self, body: _Visit) -> Sweep:
         routes = {

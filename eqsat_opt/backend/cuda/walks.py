@@ -73,8 +73,9 @@ class Sweep:
     routes: Mapping[Access, Route]
 
     @property
-    def conflicts(self) -> float:
-        return sum(route.tile.cost.conflicts for route in self.routes.values() if route.tile)
+    def cost(self) -> Cost:
+        costs = [route.tile.cost for route in self.routes.values() if route.tile]
+        return Cost(sum(each.conflicts for each in costs), sum(each.instructions for each in costs))
 
 
 @dataclass(frozen=True)

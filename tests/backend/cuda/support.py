@@ -1,12 +1,13 @@
 """Builds functions, and runs their kernels in the simulator beside the interpreter."""
 
+import re
 from contextlib import contextmanager
 
 import numpy as np
 
 from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.arrays import bits_of, dtype_of, from_bits, kind_of
-from eqsat_opt.backend.cuda import cupy_module, driver, source
+from eqsat_opt.backend.cuda import cupy_module, driver, nvrtc, source
 from eqsat_opt.backend.cuda.graph import Group
 from eqsat_opt.backend.cuda.simulator.stand_in import StandIn
 from eqsat_opt.egraph.kernel_rules import KernelRules
@@ -87,6 +88,14 @@ def assert_close(found, expected, tolerance):
     found, expected = found.astype(np.float64), expected.astype(np.float64)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale)
+
+
+def assert_compiles_without_spills(source, architecture):
+    compiled = nvrtc.compile_source(source, architecture, ["--ptxas-options=-v"])
+    assert compiled.cubin.startswith(b"\x7fELF")
+    assert "warning" not in compiled.log
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", compiled.log)) == {"0"}
+    return compiled.ptx
 
 
 @contextmanager

@@ -25,6 +25,7 @@ FAULTY = {
     "nothing has written in block 1": """if (!blockIdx.x) WRITE(tile[thread], 1);
         __syncthreads(); READ(tile[0])""",
     "a barrier that some threads skip": "if (thread) __syncthreads()",
+    "a shuffle that some threads skip": "if (thread) __shfl_xor_sync(~0u, 1u, 1)",
 }
 # Each is counted over two blocks of one warp: (bank conflicts, sectors, bytes in vectors).
 COUNTED = {
@@ -64,6 +65,11 @@ def test_a_fault_stops_the_kernel(launch, message):
 def test_counts(launch, body):
     traffic, _ = launch(body)
     assert (traffic.bank_conflicts, traffic.sectors, traffic.vector_bytes) == COUNTED[body]
+
+
+def test_a_sector_that_is_touched_again_does_not_miss(launch):
+    traffic, _ = launch("WRITE(tile[thread * 2], READ(x[thread + 1]))")
+    assert (traffic.sectors, traffic.missed_sectors) == (10, 5)
 
 
 def test_threads_meet_at_a_barrier(launch):

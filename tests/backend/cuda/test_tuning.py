@@ -1,13 +1,22 @@
 """What makes kernels fast, as far as the simulator and the compiler can show it."""
 
+import math
 import re
+from random import Random
 
 import numpy as np
 import pytest
 
 from eqsat_opt import optimize
-from eqsat_opt.backend.cuda import nvrtc, simulator
-from tests.backend.cuda.support import Simulated, emitted, generic, programs_of, transpose
+from eqsat_opt.backend.cuda import simulator
+from tests.backend.cuda.support import (
+    Simulated,
+    assert_compiles_without_spills,
+    emitted,
+    generic,
+    programs_of,
+    transpose,
+)
 
 ADD = "%s = arith.addf %a0, %a1 : f32\nlinalg.yield %s : f32"
 TRANSPOSED = ((2, 256, 128), "f32", "d0, d2, d1")
@@ -38,14 +47,6 @@ def simulated():
 def assert_is_ideal(traffic):
     assert traffic.bank_conflicts == 0
     assert traffic.vector_bytes == traffic.global_bytes == 32 * traffic.sectors > 0
-
-
-def assert_compiles_without_spills(source, architecture):
-    compiled = nvrtc.compile_source(source, architecture, ["--ptxas-options=-v"])
-    assert compiled.cubin.startswith(b"\x7fELF")
-    assert "warning" not in compiled.log
-    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", compiled.log)) == {"0"}
-    return compiled.ptx
 
 
 @pytest.mark.parametrize("name", TUNED)
@@ -135,3 +136,39 @@ def test_the_reference_functions_are_one_ideal_kernel_each(reference):
 def test_the_reference_compiles(reference, architecture):
     ptx = assert_compiles_without_spills(reference[0], architecture)
     assert {access.split(".")[-2] for access in re.findall(r"(?:ld|st)\.global\S+", ptx)} == {"v4"}
+
+
+def swept(random, extents):
+    """Transposes of 1 to 2 million elements, of each rank from 2 to 6."""
+    for rank in (2, 3, 3, 4, 4, 5, 5, 6, 6):
+        shape, order = [], []
+        while not 1e6 < math.prod(shape) < 2.2e6 or order == sorted(order):
+            shape, order = random.choices(extents, k=rank), random.sample(range(rank), rank)
+        yield shape, order, random.choice(("f32", "f32", "bf16", "f64", "i8"))
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    random = Random(0)
+    cases = [
+        *swept(random, (2, 3, 4, 8, 16, 32, 64, 96, 224, 1024, 2048)),
+        *swept(random, (3, 5, 7, 15, 28, 75, 1001, 2047)),
+    ]
+    return cases, Simulated("".join(transpose(f"case{at}", *case) for at, case in enumerate(cases)))
+
+
+@pytest.mark.parametrize("number", range(18))
+def test_the_sweep_moves_little_more_than_it_must(sweep, number):
+    """With odd extents, neighbouring warps share sectors, and only the cache saves fetching them twice."""
+    (traffic,) = sweep[1].check(f"case{number}")
+    assert 32 * traffic.missed_sectors <= 1.05 * traffic.global_bytes
+    if number < 9:
+        assert 32 * traffic.sectors <= 1.05 * traffic.global_bytes
+        assert traffic.bank_conflicts == 0
+
+
+@pytest.mark.usefixtures("needs_nvrtc")
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_the_sweep_compiles_without_spills(sweep, architecture):
+    text = "".join(transpose(f"case{at}", *case) for at, case in enumerate(sweep[0][::4]))
+    assert_compiles_without_spills(emitted(text, "cuda"), architecture)

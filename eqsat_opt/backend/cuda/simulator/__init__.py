@@ -85,7 +85,9 @@ class Library:
         with TemporaryDirectory(prefix="eqsat-opt-") as name:
             folder = Path(name)
             (folder / "runtime.o").write_bytes(_runtime_object())
-            (folder / "kernels.cpp").write_text(source + "".join(f"\nENTRY({name})" for name in names))
+            # Lanes that skip a step wait for the others, so their requests must not be counted together.
+            marked = source.replace("++step)", "++step, next_step())")
+            (folder / "kernels.cpp").write_text(marked + "".join(f"\nENTRY({name})" for name in names))
             # -Og copies no code, so that the lanes of a warp reach an access at the same address.
             inputs = ("-include", _FOLDER / "shim.h", folder / "kernels.cpp", folder / "runtime.o")
             _compile("-Og", "-shared", "-Wl,-Bsymbolic", *inputs, "-o", folder / "kernels.so")

@@ -38,11 +38,12 @@ struct Fiber {
   jmp_buf context;
   char* stack = nullptr;
   bool is_done = false;
+  uint64_t steps = 0;
   int shuffle_mask = 0;  // not 0 while it waits in a shuffle
   uint64_t offered = 0, received = 0;
 };
 
-// What the lanes of one warp ask for when they reach the same access for the same time.
+// What the lanes of one warp ask for when they reach the same access for the same time in a step.
 struct Request {
   uintptr_t addresses[kWarp] = {};
 };
@@ -51,8 +52,8 @@ struct Site {
   const void* caller;
   int bytes;
   bool is_shared;
-  size_t visits[kWarp] = {};
-  std::vector<Request> requests = {};
+  uint64_t times[kWarp] = {};
+  std::unordered_map<uint64_t, Request> requests = {};
 };
 
 // Who last wrote and read a byte of shared memory, and between which barriers.
@@ -131,9 +132,10 @@ void record(const void* caller, uintptr_t address, int bytes, bool is_shared) {
     if (known.caller == caller) site = &known;
   if (!site) site = &sites.emplace_back(Site{caller, bytes, is_shared});
   const int lane = threadIdx.x % kWarp;
-  const size_t visit = site->visits[lane]++;
-  if (visit == site->requests.size()) site->requests.emplace_back();
-  site->requests[visit].addresses[lane] = address;
+  const uint64_t step = fibers[threadIdx.x].steps << 32;
+  uint64_t& time = site->times[lane];
+  time = time < step ? step : time + 1;
+  site->requests[time].addresses[lane] = address;
 }
 
 // The distinct aligned units of `unit_bytes` that some lanes touch. Returns how many there are.
@@ -170,13 +172,13 @@ void count_sectors(const Request& request) {
 
 void finish_warp() {
   for (Site& site : sites) {
-    for (const Request& request : site.requests) {
+    for (const auto& [time, request] : site.requests) {
       ++(site.is_shared ? report->shared_requests : report->global_requests);
       if (site.is_shared) count_bank_conflicts(request, site.bytes);
       else count_sectors(request);
     }
     site.requests.clear();
-    memset(site.visits, 0, sizeof site.visits);
+    memset(site.times, 0, sizeof site.times);
   }
 }
 
@@ -214,6 +216,8 @@ bool run_block() {
 }  // namespace
 
 void __syncthreads() { switch_fiber(fibers[threadIdx.x].context, scheduler); }
+
+void next_step() { ++fibers[threadIdx.x].steps; }
 
 unsigned long long shuffle_xor(unsigned long long value, int mask) {
   Fiber& fiber = fibers[threadIdx.x];

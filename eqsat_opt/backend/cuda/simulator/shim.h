@@ -1,4 +1,4 @@
-// What CUDA C++ has built in, for the host's compiler. Kernel source follows this file unchanged.
+// What CUDA C++ has built in, for the host's compiler. Kernel source follows this file.
 #include <math.h>
 #include <string.h>
 
@@ -8,6 +8,7 @@ struct alignas(16) uint4 { unsigned x, y, z, w; };
 // runtime.cpp
 extern Index blockIdx, threadIdx;
 void __syncthreads();
+void next_step();
 unsigned long long shuffle_xor(unsigned long long value, int mask);
 void on_access(const void* address, int bytes, bool is_store);
 
