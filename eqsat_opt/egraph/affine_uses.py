@@ -3,6 +3,7 @@
 Each value has one variable, or the expression of its `affine.apply`, so rules can compose and can use ranges.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -78,6 +79,14 @@ class _Use(NamedTuple):
     is_plain: bool
 
 
+class _Sources(NamedTuple):
+    """Of an `affine.apply` that may be composed."""
+
+    values: set[Value]
+    cost: int
+    """What its user may spend on it. A division that others need too is not done twice."""
+
+
 class AffineUses:
     """Ops are added in the order of the text. In another realm, a value is a variable with no range."""
 
@@ -91,6 +100,8 @@ class AffineUses:
         self.unstated: dict[tuple[Value, Block], Block] = {}
         self.sizes: dict[tuple[Value, Block], int] = {}
         """How many parts each composed `affine.apply` has."""
+        self.user_counts: Counter[Value] = Counter()
+        self.is_cut_short = self.has_composed = False
         self.dims: set[Value] = set()
         """The values that may not be symbols."""
 
@@ -145,6 +156,7 @@ class AffineUses:
         size = sum(1 for _ in parts_of(map.results[0])) + sum(
             self.sizes.get((x, place.realm), 0) for x in operands
         )
+        self.is_cut_short |= size > _MOST_PARTS
         if size <= _MOST_PARTS and key not in self.positions:
             self.sizes[key], self.positions[key] = size, len(self.positions)
             self._state("affine-applies", self._operand(op.results[0], place), text)
@@ -188,38 +200,35 @@ class AffineUses:
         best = best_expressions(snapshot.classes, owners.values())
         at_most = {args for args, _ in snapshot.tables["at-most"]}
         values = {_FIRST_VARIABLE + position: value for (value, _), position in self.positions.items()}
-        made_of: dict[tuple[Value, Block], set[Value]] = {}
+        sources: dict[tuple[Value, Block], _Sources] = {}
         rewritten = set()
         for op, name, realm, first, texts, is_plain in self.uses.values():
             given, operands = op.attributes[name], op.operands[operand_spans(op)[name]]
-            available = set(operands).union(*(made_of.get((operand, realm), ()) for operand in operands))
-            if op.name == "affine.apply":
-                made_of[op.results[0], realm] = available
+            is_inline = op.name in ("affine.load", "affine.store")
+            alone = [expr if is_inline else snapshot.simplified.get(expr, expr) for expr in given.results]
+            inner = [sources[value, realm] for value in set(operands) if (value, realm) in sources]
+            available = set(operands).union(*(item.values for item in inner))
+            budget = sum(map(cost, alone)) + sum(item.cost for item in inner)
+            if op.results and (op.results[0], realm) in self.sizes:
+                stays = self.user_counts[op.results[0]] > 1 and any(map(_divisions, alone))
+                sources[op.results[0], realm] = _Sources(available, 0 if stays else budget)
             classes = [owners[first + position] for position in range(len(texts))]
             kept = _undominated(classes, at_most, _extreme_of(op, name))
             if not all(classes[position] in best for position in kept):
                 continue
-            is_inline = op.name in ("affine.load", "affine.store")
-            alone = [expr if is_inline else snapshot.simplified.get(expr, expr) for expr in given.results]
-            exprs = [alone[position] if is_plain else best[classes[position]] for position in kept]
-            if is_plain and len(exprs) < len(alone):
-                reapply(op, name, given.with_results(exprs), operands)
-            elif is_plain:
-                op.attributes = {**op.attributes, name: given.with_results(alone)}
-            else:
-                used = sorted({part for expr in exprs for part in _variables(expr)}, key=_order)
-                if not available.issuperset(values.get(variable.position) for variable in used):
-                    continue
-                new = [values[variable.position] for variable in used]
-                if (
-                    sum(map(cost, exprs)) < sum(map(cost, alone))
-                    or len(exprs) < len(alone)
-                    or {*new} != {*operands}
-                ):
-                    reapply(op, name, _over(used, given, exprs), new)
-                else:
-                    op.attributes = {**op.attributes, name: given.with_results(alone)}
             rewritten.add(op)
+            op.attributes = {**op.attributes, name: given.with_results(alone)}
+            exprs = [best[classes[position]] for position in kept]
+            used = sorted({part for expr in exprs for part in _variables(expr)}, key=_order)
+            new = [values[variable.position] for variable in used if variable.position in values]
+            is_usable = not is_plain and len(new) == len(used) and available.issuperset(new)
+            price, is_linear = sum(map(cost, exprs)), not any(map(_divisions, exprs))
+            gains = price < sum(map(cost, alone)) or set(new) != set(operands)
+            if is_usable and gains and (price <= budget or is_linear):
+                reapply(op, name, _over(used, given, exprs), new)
+                self.has_composed |= bool(inner)
+            elif len(kept) < len(alone):
+                reapply(op, name, given.with_results([alone[position] for position in kept]), operands)
         return rewritten
 
 
@@ -248,10 +257,11 @@ def _has_known_divisors(attribute: AffineAttribute, operands: Sequence[Value]) -
             return literal is not None and literal.text.isdecimal() and 0 < int(literal.text[:20]) < 2**63
         return isinstance(divisor, Constant) and divisor.value > 0
 
-    parts = (part for expr in attribute.results for part in parts_of(expr))
-    return all(
-        is_positive(part.right) for part in parts if isinstance(part, Binary) and part.operator.isalpha()
-    )
+    return all(is_positive(part.right) for expr in attribute.results for part in _divisions(expr))
+
+
+def _divisions(expr: AffineExpr) -> list[Binary]:
+    return [part for part in parts_of(expr) if isinstance(part, Binary) and part.operator.isalpha()]
 
 
 def _undominated(classes: Sequence[ClassId], at_most: Collection[object], extreme: str) -> list[int]:

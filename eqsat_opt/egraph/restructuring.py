@@ -65,6 +65,7 @@ class Restructuring:
         self.has_work = bool(structure.ops or structure.affine.uses)
         self.looks_again = bool(rows["look-again"])
         self.simplified = structure.affine.rewrite(snapshot) if structure.affine.uses else set()
+        self.composes_more = structure.affine.is_cut_short and structure.affine.has_composed
         self.replacements: dict[Value, Value] = {}
         self.watched: set[Value] = set()
         """The values that an op uses which the rules may know."""
@@ -72,7 +73,7 @@ class Restructuring:
 
     def apply(self, region: Region) -> bool:
         """Whether the rules may now see more than they did."""
-        self.has_changed, self.replacements = False, {}
+        self.has_changed, self.replacements = self.composes_more, {}
         if self.has_work:
             users = (op for op in region.walk() if op.is_decoded and op.dialect != "func")
             self.watched = {value for op in users for value in op.operands}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from eqsat_opt.dialects.affine import operand_spans
 from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph import generics
@@ -69,6 +70,7 @@ class Structure:
             return
         places = dict(self._places(module.body, None, []))
         mapped = {value for op in places if op.dialect == "affine" for value in op.operands}
+        self.affine.user_counts.update(value for op in places if mapped for value in set(op.operands))
         unknown = {value for op in places if op.name in FUNCTIONS and op.regions for value in _arguments(op)}
         unknown |= {value for op in places if not op.is_decoded for value in op.results}
         for op, place in places.items():
@@ -77,7 +79,7 @@ class Structure:
                     op.results
                 )
                 self.affine.add(op, place, is_alone and (is_pure(op) or op.name == "affine.if"))
-            if is_open(op):
+            if is_open(op) and _is_well_formed(op):
                 self._add_op(op)
             elif op.name == generics.NAME and op.is_decoded:
                 self._add_indices(op)
@@ -124,7 +126,7 @@ class Structure:
             for inner in (inner for region in op.regions for inner in region.blocks):
                 self._link(inner, [*outer, (block, op)] if is_open(op) else [])
         for _, op in outer:
-            if _is_signed_loop(op) and op.body.arguments[0] in self.numbered(block):
+            if _is_signed_loop(op) and _is_well_formed(op) and op.body.arguments[0] in self.numbered(block):
                 self._add(
                     "counter-between", *((block, value) for value in (op.body.arguments[0], *op.operands[:2]))
                 )
@@ -186,6 +188,24 @@ class Structure:
             elif op.name in ("scf.if", "affine.if"):
                 yielded = ((block, block.operations[-1].operands[position]) for block in blocks)
                 self._add("yields", number, position, result, *yielded)
+
+
+def _is_well_formed(op: Operation) -> bool:
+    """Whether it has the values that we take it to have. Nothing else has checked that."""
+    blocks, count = [block for region in op.regions for block in region.blocks], len(op.results)
+    if op.name == "scf.parallel":
+        return len(op.operands) == 3 * len(op.body.arguments) + count
+    if op.name.endswith("while"):
+        passed = len(op.body.operations[-1].operands)
+        return len(op.body.arguments) == len(op.operands) and (op.dialect != "scf" or passed == 1 + count)
+    if op.name in COUNTED_LOOPS:
+        bounds = 3 if op.name == "scf.for" else operand_spans(op)["upperBoundMap"].stop
+        is_complete = len(op.operands) == bounds + count and len(op.body.arguments) == 1 + count
+    else:
+        regions = len(switch_cases(op)) + 1 if op.name.endswith(("case", "switch")) else 2
+        has_all = len(op.regions) == regions and (len(blocks) == regions or not count)
+        is_complete = has_all and not any(block.arguments for block in blocks)
+    return is_complete and all(len(block.operations[-1].operands) == count for block in blocks)
 
 
 def _is_signed_loop(op: Operation) -> bool:

@@ -295,6 +295,14 @@ func.func @nothing_is_composed_into_an_opaque_region(%m: memref<index>) {
   return
 }
 
+// apply apply apply
+func.func @a_shared_division_is_done_once(%i: index, %j: index) -> (index, index) {
+  %q = affine.apply affine_map<(d0) -> (d0 floordiv 7)>(%i)
+  %a = affine.apply affine_map<(d0, d1) -> (d0 + d1)>(%q, %j)
+  %b = affine.apply affine_map<(d0, d1) -> (d0 - d1)>(%q, %j)
+  return %a, %b : index, index
+}
+
 // constant case[add][multiply] add
 func.func @stablehlo_regions(%x: tensor<f32>, %i: tensor<i32>) -> tensor<f32> {
   %a = "stablehlo.case"(%i) ({

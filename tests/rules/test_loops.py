@@ -98,3 +98,17 @@ def test_results_agree_with_the_input_as_native_code():
         found = interpreter.run(module, function, inputs)
         for ours, theirs in zip(found, library.call(name, inputs), strict=True):
             assert_identical(ours, theirs)
+
+
+def test_a_long_chain_of_applies_becomes_one():
+    links = "".join(f"%v{at + 1} = affine.apply affine_map<(d0) -> (d0 + 1)>(%v{at})\n" for at in range(80))
+    result = optimized(f"func.func @f(%v0: index) -> index {{\n{links}return %v80 : index\n}}")
+    assert (result.count("affine.apply"), result.count("(d0 + 80)")) == (1, 1)
+
+
+def test_a_malformed_loop_is_left_alone():
+    text = """func.func @f(%n: index) -> index {
+      %r = scf.for %i = %n to %n step %n iter_args(%a = %n) -> index { scf.yield }
+      return %r : index
+    }"""
+    assert "scf.for" in optimized(text)
