@@ -24,7 +24,7 @@ type Rerun = Callable[[Collection[str], Limits, Trace | None], str]
 """The result with only those rules."""
 
 # The search for the rules that a guess left out counts nodes and not seconds, so that it is repeatable.
-_NODES_TO_RERUN, _NODES_FOR_STARTING = 24_000, 2000
+_NODES_TO_RERUN, _NODES_FOR_STARTING = 12_000, 1000
 _RECORDING_SLACK = 3
 """Recording takes this many times the time and memory, at most."""
 
@@ -48,10 +48,8 @@ def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rer
     rules = _Rules(program, commands, {name for each in saturations for name in each.matches}, matched)
     changes = [(key, replace(change, rules=rules.shown(causes.get(key, ())))) for key, change in changes]
     credited = {name for _, change in changes for name in change.rules}
-    size = statistics.iterations[-1].nodes if statistics.iterations else 0
-    search = _Search(
-        lambda names: rerun(names, limits, None) == text, _NODES_TO_RERUN // (size + _NODES_FOR_STARTING)
-    )
+    size = sum(_NODES_FOR_STARTING + each.iterations[-1].nodes for each in saturations if each.iterations)
+    search = _Search(lambda names: rerun(names, limits, None) == text, _NODES_TO_RERUN // max(1, size))
     needed = rules.enough_with(credited, search)
     places = Places()
     return Explanation(
