@@ -1,12 +1,13 @@
 """Measures eqsat-check: breaks the shipped rewrites in small ways, and counts the mutants that it refutes.
 
-    python -m benchmarks.mutants [--share 0.2] [--samples 60]
+    python -m benchmarks.mutants [RULES.egg ...] [--share 0.08] [--samples 48]
 
 Many mutants stay true. Those that the checker proves count as such, and so do those that
 benchmarks/true_mutants.txt lists. Every other mutant that is not refuted counts as missed.
 """
 
 import argparse
+import gc
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -15,6 +16,7 @@ from eqsat_opt.checking import compile_rules
 from eqsat_opt.checking.checker import Checker
 from eqsat_opt.checking.primitives import literal_value
 from eqsat_opt.checking.rulebook import Rulebook
+from eqsat_opt.egraph.claims import UNITING
 from eqsat_opt.egraph.rules.files import packaged_folder
 from eqsat_opt.egraph.rules.program import load_program
 from eqsat_opt.egraph.rules.sexpr import Group, group, is_literal, write
@@ -25,7 +27,10 @@ TRUE_MUTANTS = Path(__file__).with_name("true_mutants.txt")
 OTHER_WORDS = {
     **dict.fromkeys(("0", "-1", "2", "ones"), "1"),
     **dict.fromkeys(("1", "-0", "lowest", "highest"), "0"),
-    "1/2": "2", "EQ": "NE", "NE": "EQ", "NONE": "RELU",
+    "1/2": "2",
+    "EQ": "NE",
+    "NE": "EQ",
+    "NONE": "RELU",
 }
 ORDERED_BUILTINS = ("-", "/", "%", "<<", ">>", "vec-append")
 
@@ -39,7 +44,7 @@ def edits(expression, edit):
 
 
 def swaps(functions, call):
-    if not isinstance(call, Group) or call.head in ("Op", "proposed-equal"):
+    if not isinstance(call, Group) or call.head in ("Op", *UNITING):
         return
     sorts = (
         functions[call.head].inputs if call.head in functions else ("", "") * (call.head in ORDERED_BUILTINS)
@@ -105,14 +110,16 @@ def outcome(supervisor, book, original, mutant, samples):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--share", type=float, default=0.2, help="of all mutants, chosen by their names")
-    parser.add_argument("--samples", type=int, default=60)
+    parser.add_argument("--share", type=float, default=0.08, help="of all mutants, chosen by their names")
+    parser.add_argument("--samples", type=int, default=48)
     parser.add_argument("--only", nargs="+", default=[""], help="the mutants whose names hold one of these")
+    parser.add_argument("files", nargs="*", type=Path, default=sorted(packaged_folder().glob("*.egg")))
     options = parser.parse_args()
+    gc.set_threshold(100_000)
     known = {line.partition("  # ")[0] for line in TRUE_MUTANTS.read_text().splitlines()}
     counts = Counter()
     with Supervisor() as supervisor:
-        for path in sorted(packaged_folder().glob("*.egg")):
+        for path in options.files:
             book = Rulebook(load_program([path], fast_math=True))
             own = [item for item in book.clauses if book.is_rewrite(item) and not item.is_core]
             for clause in (item for item in own if book.location_of(item).source.name == str(path)):

@@ -300,7 +300,12 @@ class Builder(Bindings):
                 if not options or want.element in options
                 else want.with_element(self.dice.choice(options))
             )
-        if known is None or name == "type-of" or (name == "shape" and min(known, default=0) < 0):
+        if (
+            known is None
+            or self.is_lenient
+            or name == "type-of"
+            or (name == "shape" and min(known, default=0) < 0)
+        ):
             return want
         if name == "container":
             return Type(want.element, want.shape if known else (), known)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from eqsat_opt.checking.definitions import Definitions
 from eqsat_opt.checking.elements import is_inexact
+from eqsat_opt.checking.evaluation import MISFIT
 from eqsat_opt.checking.notation import counterexample_lines
 from eqsat_opt.checking.rulebook import Clause, Rulebook
 from eqsat_opt.checking.stock import Stock
@@ -44,6 +45,11 @@ class Checker:
         testable = [clause for clause in subjects if not self._reason_to_skip(clause)]
         if self.prover:
             self.proofs = {clause: self.prover.attempt(clause) for clause in testable if clause.unions}
+            self.tester.suggest = self.prover.suggestion
+            unproved = (clause for clause, proof in self.proofs.items() if not proof.is_complete)
+            self.tester.suggestions.update(
+                dict.fromkeys(unproved, self.tester.effort // 2 if self.tester.effort > 12 else 0)
+            )
         for is_fast_math in (False, True):
             self._gather([clause for clause in testable if self._applies(clause, is_fast_math)], is_fast_math)
         return [
@@ -73,8 +79,10 @@ class Checker:
                 clause: tester.generator(clause, is_fast_math).programs(factor * share)
                 for clause, share in shares.items()
             }
-            for clause in programs.keys() & self.proofs.keys() if factor == 1 else ():
-                programs[clause] += self.proofs[clause].programs
+            for clause, some in programs.items() if factor == 1 else ():
+                suggested = self.proofs[clause].programs if clause in self.proofs else []
+                tester.favoured.update(*some[:2], *suggested)
+                some += suggested
             if any(programs.values()):
                 tester.test(programs, is_fast_math)
             shares = {
@@ -162,6 +170,8 @@ class Checker:
         elements = listed_elements({element for item in evidence for element in item.elements})
         parts = [f"on {count} case{'s' * (count > 1)}" + (f" of {elements}" if elements else "")]
         parts += sorted({f"floats {leeway}" for item in evidence for leeway in item.leeways if leeway})
+        if clause.unions and (misfits := sum(item.obstacles[MISFIT] for item in evidence)):
+            parts.append(f"in {misfits} more, {MISFIT}")
         if not clause.unions:
             parts.append("through the rules that use its facts")
         if definitions := self.definitions.used_by(clause):

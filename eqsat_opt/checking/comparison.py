@@ -1,7 +1,7 @@
 """Tries a claim about values: runs both sides, and compares them as strictly as the contract asks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from functools import cached_property
 from typing import Any
@@ -23,12 +23,15 @@ from eqsat_opt.backend.interpreter.site import Unsupported
 from eqsat_opt.checking import elements, sums, undefined, values
 from eqsat_opt.checking.evaluation import Evaluator, NoMeaning, Outcome, Run, widened
 from eqsat_opt.checking.findings import Counterexample, Finding, Holds
-from eqsat_opt.checking.stock import ELEMENTWISE
+from eqsat_opt.checking.stock import ELEMENTWISE, WITH_PARAMETERS
 from eqsat_opt.egraph.claims import Claim
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.ir.location import Error
+from eqsat_opt.ir.types import Type
 
 type Inputs = dict[Term, Array]
+type Suggester = Callable[[Claim, Mapping[Term, Type]], Mapping[Term, int] | None]
+"""Gives the bits of one element for each input, on which the claim may fail."""
 
 _MOST_SHRINKING_RUNS = 400
 
@@ -49,15 +52,15 @@ class Judge:
         self.pointwise: dict[Any, list[Array] | None] = {}
         """For each elementwise claim, whatever its shapes, the scalars on which it fails."""
 
-    def judge(self, claim: Claim, named: values.Numbers) -> Finding:
+    def judge(self, claim: Claim, named: values.Numbers, suggest: Suggester | None) -> Finding:
         """`named` are the numbers in its rule. Raises NoMeaning if it cannot be tried."""
         with np.errstate(all="ignore"):
-            return _Trial(self, claim, named).finding()
+            return _Trial(self, claim, named, suggest).finding()
 
 
 class _Trial:
-    def __init__(self, judge: Judge, claim: Claim, named: values.Numbers) -> None:
-        self.judge, self.claim = judge, claim
+    def __init__(self, judge: Judge, claim: Claim, named: values.Numbers, suggest: Suggester | None) -> None:
+        self.judge, self.claim, self.suggest = judge, claim, suggest
         self.evaluator, self.stock, self.generator = judge.evaluator, judge.evaluator.stock, judge.generator
         self.left_nodes = list(self.stock.nodes_in(claim.left))
         self.nodes = list(self.stock.nodes_in((claim.left, claim.right)))
@@ -97,12 +100,22 @@ class _Trial:
 
     def _leeway(self) -> Leeway:
         kinds = {elements.kind(type.element) for type in self.types.values()}
-        if kinds & {"f", "c"} and (self.judge.is_fast_math or self.flags & undefined.REGROUPING_FLAGS):
+        if kinds & {"f", "c"} and (self.judge.is_fast_math or self._may_regroup()):
             return Leeway.REALS
         if "c" in kinds:
             return Leeway.COMPLEX
         is_open = sums.is_order_open(self.evaluator, self.left_nodes, self.nodes)
         return Leeway.SUM_ORDER if is_open else Leeway.NONE
+
+    def _may_regroup(self) -> bool:
+        """Whether each float op that the rule replaces has a flag that lets it round in another way."""
+        kept = set(self.stock.nodes_in(self.claim.right))
+        flags = [
+            self.calls[node].attributes["fastmath"]
+            for node in self.left_nodes
+            if node not in kept and node in self.calls and "fastmath" in self.calls[node].attributes
+        ]
+        return bool(flags) and all(item & undefined.REGROUPING_FLAGS for item in flags)
 
     def finding(self) -> Finding:
         left, right = self.claim.left, self.claim.right
@@ -144,9 +157,13 @@ class _Trial:
     # ---- The search
 
     def _search(self) -> Inputs | None:
-        hinted = [self._filled(row) for row in self._hinted_rows()]
-        if failing := next((inputs for inputs in hinted if self._fails(inputs)), None):
-            return failing
+        hints: Mapping[Term, int] | None = (
+            self.stock.hints if self.inputs.keys() <= self.stock.hints.keys() else None
+        )
+        if hints is None and self.leeway is Leeway.NONE and self.suggest:
+            hints = self.suggest(self.claim, self.evaluator.types)
+        if hints and self._fails(inputs := self._filled([self._hinted(term, hints) for term in self.inputs])):
+            return inputs
         if self._is_pointwise:
             key = (
                 self.leeway,
@@ -167,15 +184,9 @@ class _Trial:
             None,
         )
 
-    def _hinted_rows(self) -> list[list[Array]]:
-        hints = [self.stock.hints.get(term, []) for term in self.inputs]
-        return [
-            [
-                convert(from_bits(np.array(bits, np.uint64), dtype_of(item.type)), self._dtype(term))
-                for bits, (term, item) in zip(row, self.inputs.items(), strict=True)
-            ]
-            for row in zip(*hints, strict=False)
-        ]
+    def _hinted(self, term: Term, hints: Mapping[Term, int]) -> Array:
+        bits = np.array(hints.get(term, 0), np.uint64)
+        return convert(from_bits(bits, dtype_of(self.inputs[term].type)), self._dtype(term))
 
     @cached_property
     def _is_pointwise(self) -> bool:
@@ -190,7 +201,7 @@ class _Trial:
             and all(
                 node.name == "Val"
                 or (node.name == "Constant" and node.args[1].name == "Splat")
-                or (node.name in ELEMENTWISE and node.args[0].args[1] not in ("first", "stretched two"))
+                or (node.name in ELEMENTWISE and node.args[0].args[1] not in WITH_PARAMETERS)
                 for node in self.nodes
             )
         )
@@ -247,7 +258,8 @@ class _Trial:
                 )
             if number < 2 or dtype.kind == "c":
                 return values.ordinary(shape, dtype, self.generator, is_positive=number == 1)
-            return values.whole(shape, dtype, self.named * (number % 2), self.generator)
+            around = tuple(value * factor for value in self.named for factor in (1, 2, -2, 0.5))
+            return values.whole(shape, dtype, around * (number % 2), self.generator)
         if number == 0 and not self._is_pointwise:
             return values.distinct(shape, dtype, start, self.generator)
         if number == 1 and kind_of(dtype) == "f":

@@ -22,6 +22,8 @@ from eqsat_opt.ir.affine import AffineMap, Dim
 from eqsat_opt.ir.operations import Module, Operation, Region, Value
 from eqsat_opt.ir.types import Type
 
+MISFIT = "it makes an op whose operands do not fit it, which the optimizer leaves out"
+
 # What a tensor.empty holds: nothing that a rule would guess.
 _FILLER = np.array(7)
 
@@ -67,7 +69,7 @@ class Evaluator:
         ):
             self.types[term] = type
         if term not in self.types:
-            raise NoMeaning("it makes an op whose operands do not fit it, which the optimizer leaves out")
+            raise NoMeaning(MISFIT)
         return self.types[term]
 
     def step(self, term: Term, in_doubles: bool) -> Step:

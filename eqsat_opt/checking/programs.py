@@ -77,10 +77,10 @@ class Generator:
             builder.element = dice.elements[(self.trials * 2 // 3) % len(dice.elements)]
         else:
             builder.element = dice.choice(dice.elements[:2])
-        if is_stuck or dice.chance(0.12 * size):
+        if is_stuck or dice.chance(0.16 * size):
             builder.blur, builder.is_lenient = dice.choice((0.5, 1.0)), is_stuck or dice.chance(0.5)
             builder.blur *= not is_stuck or dice.chance(0.5)
+        # The first two are the smallest that a counterexample can be.
+        shape = dice.shape() if self.trials > 2 else ()
         is_scalar = self.may_be_scalar and dice.chance(0.5 if dice.words else 0.05)
-        return builder.program(
-            Type(builder.element) if is_scalar else Type.tensor(dice.shape(), builder.element)
-        )
+        return builder.program(Type(builder.element) if is_scalar else Type.tensor(shape, builder.element))

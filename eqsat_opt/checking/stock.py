@@ -24,6 +24,8 @@ from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style, Val
 from eqsat_opt.ir.types import Type
 
 ELEMENTWISE = ("Unary", "Binary", "Ternary")
+WITH_PARAMETERS = ("first", "stretched two")
+"""The agreements of the elementwise ops whose last operands are no data."""
 _GIVEN_TYPES = ("takes-given-type", "take-given-types")
 NOWHERE = Location(Source("<check>", ""), 0)
 
@@ -61,8 +63,8 @@ class Stock:
         """With every extent static."""
         self.facts: dict[tuple[str, tuple[Any, ...]], Any] = {}
         """About bodies and constants. A relation's row has None."""
-        self.hints: dict[Term, list[int]] = {}
-        """The bit patterns that z3 suggests for an input."""
+        self.hints: dict[Term, int] = {}
+        """The bits of the element that z3 suggests for an input."""
         self.rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
         """The answers to lookups in the fixed tables."""
         self._operator = cache(self._call_on_places)

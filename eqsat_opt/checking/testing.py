@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from eqsat_opt.checking.affine import Points
-from eqsat_opt.checking.comparison import Judge
+from eqsat_opt.checking.comparison import Judge, Suggester
 from eqsat_opt.checking.definitions import Definitions
 from eqsat_opt.checking.evaluation import Evaluator, NoMeaning
 from eqsat_opt.checking.findings import Counterexample, Finding, Holds
@@ -16,6 +16,7 @@ from eqsat_opt.checking.rulebook import Clause
 from eqsat_opt.checking.stock import Stock
 from eqsat_opt.egraph.claims import Claim, Record
 from eqsat_opt.egraph.supervisor import EgglogError, Overrun, Supervisor
+from eqsat_opt.egraph.terms import Term
 
 
 @dataclass
@@ -40,6 +41,15 @@ class Tester:
         self.generator = cache(lambda clause, is_fast_math: Generator(stock, clause, is_fast_math))
         self.suppliers = cache(lambda clause: self.book.suppliers([clause])[1:])
         self.points = Points()
+        self.favoured: set[Term] = set()
+        """The terms whose claims are always tried."""
+        self.suggest: Suggester | None = None
+        self.suggestions: Counter[Clause] = Counter()
+        """How many more claims of each rule to put to z3."""
+
+    def suggester(self, clause: Clause) -> Suggester | None:
+        self.suggestions[clause] -= 1
+        return self.suggest if self.suggestions[clause] >= 0 else None
 
     def share(self, clause: Clause, is_fast_math: bool) -> int:
         """How many programs the rule gets. A packaged helper also meets those of the rules it serves."""
@@ -133,8 +143,11 @@ class _Weighing:
         for subject in sorted(subjects, key=lambda clause: not book.is_rewrite(clause)):
             evidence, claims = self.tester.evidence[subject], self._claims_of(subject)
             share = self.tester.share(subject, self.judge.is_fast_math)
-            tried = [claim for claim in claims if claim in self.findings]
-            for claim in dict.fromkeys([*tried, *_spread(claims, 2 * share - len(tried))]):
+            # The claims of other rules are not all this one's doing, so it takes more of them.
+            limit = share * (2 if subject.unions or share < 12 else 5)
+            favoured = self.tester.favoured if subject.unions else ()
+            tried = [claim for claim in claims if claim in self.findings or claim.left in favoured]
+            for claim in dict.fromkeys([*tried, *_spread(claims, limit - len(tried))]):
                 if claim not in self.findings:
                     self.findings[claim] = self._finding(claim)
                 match self.findings[claim]:
@@ -151,8 +164,10 @@ class _Weighing:
         try:
             if self.stock.book.functions[claim.left.name].output == "Expr":
                 return self.tester.points.judge(claim)
-            dice = self.tester.generator(self.clauses[claim.rule], self.judge.is_fast_math).dice
-            return self.judge.judge(self.meanings.applied(claim), (*dice.floats, *dice.integers[::4]))
+            clause = self.clauses[claim.rule]
+            dice = self.tester.generator(clause, self.judge.is_fast_math).dice
+            named = (*dice.floats, *dice.integers[::4])
+            return self.judge.judge(self.meanings.applied(claim), named, self.tester.suggester(clause))
         except NoMeaning as obstacle:
             return str(obstacle)
 
@@ -165,7 +180,7 @@ class _Weighing:
             # What a rule says of normal forms shows only in what is claimed later.
             return self.expressions
         users = [user for user in self.stock.book.readers_of(subject) if user is not subject]
-        theirs = [claim for user in users for claim in self.claims.get(user, ())]
+        theirs = [claim for user in users for claim in self.claims.get(user, ()) if claim.left != claim.right]
         if not self.stock.book.is_about_terms(subject):
             return own + theirs
         matched = self.matches.get(subject, set())

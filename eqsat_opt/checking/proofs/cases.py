@@ -19,7 +19,7 @@ from eqsat_opt.checking.proposals.expressions import PROPOSERS as AFFINE
 from eqsat_opt.checking.proposals.scalars import choices_for
 from eqsat_opt.checking.queries import Atom, Query, Variable
 from eqsat_opt.checking.rulebook import Clause
-from eqsat_opt.checking.stock import ELEMENTWISE, Stock
+from eqsat_opt.checking.stock import ELEMENTWISE, WITH_PARAMETERS, Stock
 from eqsat_opt.checking.undefined import REGROUPING_FLAGS
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.attribute_kinds import Flags
@@ -289,7 +289,7 @@ class _Enumeration(Bindings):
 
     def _require_valid(self, term: Term) -> None:
         call = None if _holds_symbols(term.args[0]) else self.stock.call(term)
-        if call is None or term.args[0].args[1] in ("first", "stretched two", "same shape"):
+        if call is None or term.args[0].args[1] in (*WITH_PARAMETERS, "same shape"):
             raise Unknown
         types = [Type.tensor((), element_of(operand)) for operand in call.operands]
         main = elements.main_operand(call.name)

@@ -1,5 +1,8 @@
 """Puts each case of a rule to z3 or sympy. What z3 finds is only a program to test."""
 
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +15,8 @@ from eqsat_opt.checking.programs import Program
 from eqsat_opt.checking.proofs.cases import ANYTHING, Case, Formula, cases_of, element_of
 from eqsat_opt.checking.proofs.solving import Answer, Problem
 from eqsat_opt.checking.rulebook import Clause
-from eqsat_opt.checking.stock import Input, Stock
+from eqsat_opt.checking.stock import ELEMENTWISE, WITH_PARAMETERS, Input, Stock
+from eqsat_opt.egraph.claims import Claim
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import type_term
 from eqsat_opt.ir.location import Error
@@ -21,6 +25,14 @@ from eqsat_opt.ir.types import Type
 _MOST_CASES, _MOST_FAILURES = 600, 6
 # Guards on shapes were dropped, so what z3 finds is tried in several.
 _SHAPES = ((), (2,), (2, 2), (2, 3), (2, 2, 2))
+_MOVES = (
+    "Transpose",
+    "Broadcast",
+    "stablehlo.reshape",
+    "stablehlo.reverse",
+    "stablehlo.slice",
+    "linalg.transpose",
+)
 
 
 @dataclass
@@ -36,8 +48,45 @@ class Prover:
     def __init__(self, stock: Stock, effort: int) -> None:
         self.stock = stock
         self.work = 12_000 * min(effort, 200)
+        self.too_hard: Counter[int] = Counter()
+        self.asked: set[Case] = set()
         self.patience = 1 + effort // 100
         """How many cases of each kind may prove too hard before the wider ones are left."""
+
+    def suggestion(self, claim: Claim, types: Mapping[Term, Type]) -> dict[Term, int] | None:
+        """Elements on which one claim may fail, if each input holds one of them everywhere."""
+        inputs: dict[Term, Term] = {}
+
+        def on_splats(term: Term) -> Term:
+            if term.name in _MOVES:
+                return on_splats(term.args[0])
+            if term not in types or types[term].element not in elements.ELEMENTS:
+                raise Unknown
+            if term.name == "Val":
+                return inputs.setdefault(term, Term("Val", (len(inputs), types[term].element)))
+            if term.name == "Constant" and term.args[1].name == "Splat":
+                return Term(
+                    "Constant",
+                    ("", Term("Splat", (term.args[1].args[0], type_term(Type(types[term].element))))),
+                )
+            if (
+                term.name not in ELEMENTWISE
+                or term.args[0].args[1] in WITH_PARAMETERS
+                or not self.stock.call(term)
+            ):
+                raise Unknown
+            return Term(term.name, (term.args[0], *map(on_splats, term.args[1:])))
+
+        with suppress(Unknown, Error):
+            left, right = on_splats(claim.left), on_splats(claim.right)
+            case = Case(left, right, claim.is_directed, (), (left,))
+            if left != right and case not in self.asked and self.too_hard[claim.rule] < self.patience:
+                self.asked.add(case)
+                answer = (problem := Problem(self.stock, case, False)).solve(self.work // 2)
+                self.too_hard[claim.rule] += answer is Answer.TOO_HARD
+                if answer is Answer.MAY_FAIL:
+                    return {term: problem.number(symbol) for term, symbol in inputs.items()}
+        return None
 
     def attempt(self, clause: Clause) -> Proof:
         sorts = {union.sort for union in clause.unions}
@@ -129,7 +178,7 @@ class _Attempt:
             type = Type(element_of(item), shape, container)
             if item.name == "Val":
                 term = self.stock.input(Input(item.args[0].split()[0], type, type, f"{owner} {item.args[0]}"))
-                self.stock.hints[term] = [problem.number(item)]
+                self.stock.hints[term] = problem.number(item)
                 return term
             op, scalar = item.args[0], item.args[1].args[0]
             op = op if op is not ANYTHING else "arith.constant" if names else "stablehlo.constant"

@@ -54,7 +54,7 @@ def _attribute(dice: Dice, attribute: Attribute, operand: str, want: Type) -> An
         named = [word for word in dice.words if word in attribute.kind.names]
         flags = [flag for flag in attribute.kind.names if dice.chance(0.8 if flag in named else 0.3)]
         has_any = dice.chance(0.7 if named else 0.3)
-        return frozenset(dice.choice((flags, flags, attribute.kind.names)) if has_any else ())
+        return frozenset(dice.choice((flags, named or flags, attribute.kind.names)) if has_any else ())
     if isinstance(attribute.kind, Boolean):
         return dice.chance(0.3)
     match attribute.name:
