@@ -49,7 +49,15 @@ def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rer
     changes = [(key, replace(change, rules=rules.shown(causes.get(key, ())))) for key, change in changes]
     credited = {name for _, change in changes for name in change.rules}
     size = sum(_NODES_FOR_STARTING + each.iterations[-1].nodes for each in saturations if each.iterations)
-    search = _Search(lambda names: rerun(names, limits, None) == text, _NODES_TO_RERUN // max(1, size))
+    tight = _tightened(limits, statistics)
+
+    def reaches_result(names: Collection[str]) -> bool:
+        attempt = Trace()
+        is_same = rerun(names, tight, attempt) == text
+        reasons = {part.saturation.stop_reason for part in attempt.rounds}
+        return is_same and reasons <= {StopReason.SATURATED, StopReason.ITERATION_LIMIT}
+
+    search = _Search(reaches_result, _NODES_TO_RERUN // max(1, size))
     needed = rules.enough_with(credited, search)
     places = Places()
     return Explanation(
@@ -61,6 +69,12 @@ def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rer
         locations={name: places.text(program.rules[name].location) for name in statistics.matches},
         rerun=shlex.join([f"--only-rules={joined_names(needed)}", *flags]),
     )
+
+
+def _tightened(limits: Limits, statistics: Statistics) -> Limits:
+    """Without a rule that subsumes, the others may never stop. Such a try should fail early."""
+    most_nodes = max((iteration.nodes for iteration in statistics.iterations), default=0)
+    return replace(limits, node_limit=min(limits.node_limit, 2 * most_nodes + _NODES_FOR_STARTING))
 
 
 @dataclass
