@@ -20,7 +20,7 @@ class Unwrapped(NamedTuple):
 
 def unwrapped(graph: Operation, module: Module) -> Unwrapped:
     """Copies of the islands' ops in their order, which honours every control dependency."""
-    *nodes, fetch = clone_operations(graph.body.operations, {})
+    *nodes, fetch = clone_operations(_body(graph, "tf_executor.fetch", len(graph.results)), {})
     decoder, operations = Decoder(module), []
     yielded: dict[Value, Value] = {}
     for node in nodes:
@@ -31,12 +31,22 @@ def unwrapped(graph: Operation, module: Module) -> Unwrapped:
             operations.append(_wrapped(node, wraps))
             decoder.decode(operations[-1], GRAPH)
         else:
-            *inner, last = node.body.operations
+            *inner, last = _body(node, "tf_executor.yield", len(node.results) - 1)
             operations += inner
             yielded |= zip(node.results, last.operands, strict=False)
     return Unwrapped(
         operations, [yielded.get(value, value) for value in fetch.operands[: len(graph.results)]]
     )
+
+
+def _body(op: Operation, terminator: str, result_count: int) -> list[Operation]:
+    """The custom form may leave out a terminator that has no operands."""
+    operations = op.body.operations if op.regions else []
+    if not operations or operations[-1].name != terminator:
+        operations = [*operations, Operation(terminator, [], [], op.location)]
+    if len(operations[-1].operands) < result_count:
+        raise Error(f"this '{op.name}' does not end in a '{terminator}' of its results", op.location)
+    return operations
 
 
 def _wrapped(island: Operation, wraps: re.Match[str]) -> Operation:

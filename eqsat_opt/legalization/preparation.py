@@ -39,7 +39,7 @@ def _unwrap_graphs(region: Region, module: Module) -> None:
         replacements: dict[Value, Value] = {}
         operations = []
         for op in block.operations:
-            if op.name == GRAPH and op.regions:
+            if op.name == GRAPH:
                 inner, results = unwrapped(op, module)
                 operations += inner
                 replacements |= zip(

@@ -292,9 +292,24 @@ UNCHANGED = {
 }
 
 
+FILLED_REPLICA = _types("""func.func @main(%x: <1>) {
+    %s = "tf.Const"() <{value = dense<1> : <1xi64>}> : () -> <1xi64>
+    %k = "tf.Const"() <{value = dense<0.5> : <f32>}> : () -> <f32>
+    %filled = "tf.Fill"(%s, %k) : (<1xi64>, <f32>) -> <1>
+    tf_device.replicate([%x, %filled] as %each: <1>) {n = 2 : i32} {
+      %0 = "tf_device.launch"() <{device = "TPU_REPLICATED_HOST_0"}> ({
+        %1 = "tf.Identity"(%each) : (<1>) -> <1>
+        tf_device.return %1 : <1>
+      }) : () -> <1>
+      tf_device.return
+    }
+    return
+    }""")
+
+
 @pytest.fixture(scope="module")
 def results():
-    texts = [*(text for text, _ in SIMPLIFIED.values()), *UNCHANGED.values()]
+    texts = [*(text for text, _ in SIMPLIFIED.values()), *UNCHANGED.values(), FILLED_REPLICA]
     output, statistics = eqsat_opt.optimize(SPLIT.join(texts), split_input_file=True)
     assert (statistics.stop_reason, statistics.warnings) == ("saturated", [])
     return dict(zip(texts, output.split(SPLIT), strict=True))
@@ -316,6 +331,12 @@ def test_survives_unchanged(results, name):
         for text in (UNCHANGED[name], results[UNCHANGED[name]])
     ]
     assert lines[1] == lines[0]
+
+
+def test_a_fill_folds_outside_the_replicas_that_use_it(results):
+    assert body_ops(results[FILLED_REPLICA]) == ["Const", "replicate", "launch", "Identity"]
+    assert "dense<0.5> : tensor<1xf32>" in results[FILLED_REPLICA]
+    assert "replicate([%x, %filled] as %each" in results[FILLED_REPLICA]
 
 
 def test_a_new_tfl_op_spells_all_its_attributes(results):

@@ -13,7 +13,7 @@ from eqsat_opt.egraph.rules.files import packaged_folder
 from eqsat_opt.ir.location import Source
 from eqsat_opt.pipeline import Settings, process
 from eqsat_opt.tools import opt
-from tests.meaning import assert_same_meaning, op_counts, random_array, read
+from tests.meaning import assert_same_meaning, body_ops, op_counts, random_array, read
 from tests.tensorflow.programs import CASES, run
 
 SPLIT = "\n// -----\n"
@@ -207,7 +207,26 @@ func.func @main(%x: tensor<2x3xf32>, %y: tensor<3xf32>) -> tensor<3xf32> {
 }
 """
 
-GRAPHS = [EXECUTOR, SHAPE_ARITHMETIC, STATED_SHAPE, DYNAMIC_CONCATENATION, CALLED, BATCH_NORMS, MHLO]
+CLIPPED_SIGMOID = """
+module {
+  func.func @main(%x: tensor<5xf32>, %low: tensor<f32>, %high: tensor<f32>) -> tensor<5xf32> {
+    %0 = "tf.Sigmoid"(%x) : (tensor<5xf32>) -> tensor<5xf32>
+    %1 = "tf.ClipByValue"(%0, %low, %high) : (tensor<5xf32>, tensor<f32>, tensor<f32>) -> tensor<5xf32>
+    func.return %1 : tensor<5xf32>
+  }
+}
+"""
+
+GRAPHS = [
+    CLIPPED_SIGMOID,
+    EXECUTOR,
+    SHAPE_ARITHMETIC,
+    STATED_SHAPE,
+    DYNAMIC_CONCATENATION,
+    CALLED,
+    BATCH_NORMS,
+    MHLO,
+]
 
 
 @pytest.mark.parametrize("text", GRAPHS, ids=range(len(GRAPHS)))
@@ -223,6 +242,10 @@ def test_xla_runs_a_dynamic_batch(everything, text):
     function = entry.main_function(module)
     inputs = [random_array(function.body.arguments[0].type, np.random.default_rng(0), special=False)]
     assert_close(text, run(read(text), "main", inputs), xla.run(module, function, inputs))
+
+
+def test_an_op_that_stablehlo_has_becomes_just_that(everything):
+    assert body_ops(everything.graphs[CLIPPED_SIGMOID]) == ["logistic", "clamp"]
 
 
 def test_results_become_as_static_as_they_can_unless_the_function_is_called(everything):
@@ -284,6 +307,14 @@ def test_an_op_that_is_left_is_a_located_error(everything):
     for at, (error, message) in enumerate(zip(everything.refused, LEFT.values(), strict=True)):
         assert str(error).startswith(f"in.mlir:{5 * at + 2}:8: error: cannot legalize '")
         assert message in str(error)
+
+
+def test_a_graph_that_fetches_too_little_is_a_located_error():
+    text = "func.func @f() -> tensor<f32> {\n%0 = tf_executor.graph {\n}\nreturn %0 : tensor<f32>\n}"
+    with pytest.raises(
+        eqsat_opt.Error, match=r"<input>:2:6: error: .* does not end in a 'tf_executor\.fetch'"
+    ):
+        eqsat_opt.optimize(text, legalize_to="stablehlo")
 
 
 def test_a_users_rule_can_legalize_another_op(rule_file):

@@ -88,6 +88,14 @@ def devices(*texts):
     return [re.findall(r'tac\.device = "(\w+)"', text) for text in result.text.split("// -----")], result
 
 
+PACKED = f"""func.func @main(%x: {T}) -> tensor<2x1xf32> {{
+  %0 = tfl.add %x, %x {{fused_activation_function = "RELU6", {costs(CPU=5, GPU=1)}}} : {T}
+  %1 = "tfl.pack"(%x, %0) {{axis = 0 : i32, {costs(CPU=2, GPU=-1)}, tac.device = "GPU", values_count = 2 : i32}}
+      : ({T}, {T}) -> tensor<2x1xf32>
+  return %1 : tensor<2x1xf32>
+}}"""
+
+
 def test_a_device_is_chosen_by_its_cost_and_that_of_transfers():
     island = [(0, 0, costs(CPU=2, GPU=-1)), (1, 1, costs(CPU=5, GPU=1)), (2, 2, costs(CPU=2, GPU=-1))]
     found, result = devices(
@@ -107,8 +115,17 @@ def test_a_device_is_chosen_by_its_cost_and_that_of_transfers():
             ]
         ),
         placed([(0, 0, costs(CPU=-1))]),
+        PACKED,
     )
-    assert found == [["CPU", "GPU", "CPU"], ["CPU"] * 3, ["GPU", "GPU"], [], ["GPU", "NPU"], []]
+    assert found == [
+        ["CPU", "GPU", "CPU"],
+        ["CPU"] * 3,
+        ["GPU", "GPU"],
+        [],
+        ["GPU", "NPU"],
+        [],
+        ["GPU", "CPU"],
+    ]
     assert ["no device supports this 'tfl.add'" in warning for warning in result.statistics.warnings] == [
         True
     ]
