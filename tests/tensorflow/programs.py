@@ -11,7 +11,7 @@ from eqsat_opt.ir.types import Type
 from tests.meaning import read
 
 
-@dataclass
+@dataclass(eq=False)
 class Case:
     """An operand is a constant, None for `tfl.no_value`, or an argument such as "?2x3xf32 +".
 

@@ -14,14 +14,14 @@ from eqsat_opt.ir.location import Source
 from eqsat_opt.pipeline import Settings, process
 from eqsat_opt.tools import opt
 from tests.meaning import assert_same_meaning, body_ops, op_counts, random_array, read
-from tests.tensorflow.programs import CASES, run
+from tests.tensorflow.programs import CASES, WINDOWS, run
 
 SPLIT = "\n// -----\n"
 
 
 def legalized(texts):
-    """For each text, its result or its error."""
-    settings = Settings(split_input_file=True, legalize_to="stablehlo", reports_formulas=False)
+    """For each text, its result or its error. No rule optimizes the result afterwards."""
+    settings = Settings([], split_input_file=True, legalize_to="stablehlo", reports_formulas=False)
     (text, statistics), errors = process(Source("in.mlir", SPLIT.join(texts)), settings)
     remaining = iter(errors)
     return [result or next(remaining) for result in text.split(SPLIT)], statistics
@@ -67,10 +67,15 @@ def test_each_op_keeps_its_meaning(everything):
 
 
 def test_xla_runs_the_static_results(everything):
-    """One program calls them all, since each compilation is slow."""
+    """Compiling is slow, so one program calls the windowed cases, and one case for each set of ops."""
     pytest.importorskip("jax")
     expected, texts = everything.expected, everything.cases
-    chosen = [at for at, case in enumerate(CASES) if not case.is_dynamic and "?" not in texts[at]]
+    by_ops = {
+        frozenset(re.findall(r"stablehlo\.\w+", text)): at for at, text in enumerate(texts) if "?" not in text
+    }
+    chosen = sorted(
+        {*by_ops.values(), *(at for at, case in enumerate(CASES) if case in WINDOWS and not case.is_dynamic)}
+    )
     arguments, calls, returned = [], [], {}
     for at in chosen:
         inputs = {f"%x{at}_{i}": type_of(array) for i, array in enumerate(CASES[at].inputs())}
@@ -88,7 +93,7 @@ def test_xla_runs_the_static_results(everything):
     found = iter(
         xla.run(module, entry.main_function(module), [x for at in chosen for x in CASES[at].inputs()])
     )
-    assert len(chosen) > 300
+    assert len(chosen) > 100
     for at in chosen:
         assert_close(CASES[at], expected[at], [next(found) for _ in expected[at]])
 
