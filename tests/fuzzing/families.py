@@ -37,7 +37,7 @@ class Family(NamedTuple):
         return [bool(printed) for printed in self.reader(texts)] if self.reader else [True] * len(texts)
 
     def program(self, name):
-        return self.translate(Draft(name, random.Random(name).choice(self.themes)).program())
+        return self.translate(Draft(name, random.Random(f"theme of {name}").choice(self.themes)).program())
 
 
 def _jaxlib(texts):
@@ -129,6 +129,7 @@ _HLO_THEMES = [
     _hlo(_PARTS + _LAYOUTS + _LIGHT, _EVERY),
     *[_hlo(LAYOUTS.steps, _COMMON, ranks=(2, 3, 4))] * 2,
     _hlo(PRODUCTS.steps, "i32 i32 i8 ui8 f32 i1", ranks=(2, 2, 3)),
+    _hlo((layout.flipped, layout.spread, layout.renewed, layout.gathered, scalars.clamped, *_LIGHT), _COMMON),
     _hlo(_DYNAMIC + _LIGHT, _COMMON),
     _hlo(_CONTROL + _LIGHT * 2 + _LAYOUTS, _COMMON),
     _hlo(

@@ -1,8 +1,9 @@
 """Steps that write the elementwise ops of StableHLO and CHLO."""
 
+from eqsat_opt.backend.arrays import integer_range
 from tests.fuzzing.drafts import require
 from tests.fuzzing.patterns import pattern_step
-from tests.tensors import Dynamic, kind, type_text, width
+from tests.tensors import Dynamic, kind, numpy_type, type_text, width
 
 # By the kinds of element that they take.
 _UNARY = {
@@ -58,13 +59,18 @@ def selected(d, x):
         if d.chance(0.5)
         else d.operand(x.shape if d.chance(0.7) else (), "i1", near=x.operands)
     )
-    return (~condition if d.chance(0.2) else condition).select(
-        *d.shuffled([x, y if d.chance(0.7) else d.partner(x)])
-    )
+    condition = ~condition if d.chance(0.2) else condition
+    if not condition.rank and d.chance(0.5):
+        condition = condition.broadcast([], map(int, x.shape))
+    return condition.select(*d.shuffled([x, y if d.chance(0.7) else d.partner(x)]))
 
 
 def clamped(d, x):
     low, high = (d.partner(x) if d.chance(0.6) else d.operand((), x.element) for _ in range(2))
+    if kind(x.element) in "iu" and d.chance(0.2):
+        limits = integer_range(numpy_type(x.element))
+        low, high = x.like(limits[0]), x.like(limits[-1])
+    low = low.broadcast([], map(int, x.shape)) if not low.rank and d.chance(0.5) else low
     return x.emit("clamp", [low, x, high])
 
 

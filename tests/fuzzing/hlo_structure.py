@@ -2,6 +2,7 @@
 
 from tests.fuzzing.drafts import Draft, is_static, require
 from tests.fuzzing.hlo_elementwise import compared
+from tests.fuzzing.hlo_layout import transposed_view
 from tests.tensors import array, kind, types, without
 
 _WIDER = {"i8": "i32", "ui8": "ui32", "i32": "i64", "bf16": "f32", "f16": "f32"}
@@ -80,9 +81,9 @@ def convolved(d, x):
     groups = d.pick([1, given["f"]])
     taps = {"0": min(2, given["0"]), "1": min(2, given["1"]), "i": given["f"] // groups, "o": 2 * groups}
     padding = [[d.rng.randrange(2) for _ in range(2)] for _ in range(2)]
-    return x.convolve(
-        d.operand([taps[dim] for dim in layouts[1]], x.element), layouts, groups, padding, d.chance(0.1)
-    )
+    shape = [taps[dim] for dim in layouts[1]]
+    kernel = transposed_view(d, shape, x.element) if d.chance(0.3) else d.operand(shape, x.element)
+    return x.convolve(kernel, layouts, groups, padding, d.chance(0.1))
 
 
 def einsum(d, x):
@@ -124,6 +125,7 @@ def reduced_together(d, x):
 
 def pooled(d, x):
     require(x.rank and kind(x.element) != "c")
+    x = x.transpose(*d.shuffled(range(x.rank))) if d.chance(0.3) else x
     step, init = _reducer(d, x)
     window, strides, *dilations = ([d.pick([1, 1, 2]) for _ in x.shape] for _ in range(4))
     padding = [[d.pick([0, 0, 0, 1, 2]) for _ in range(2)] for _ in x.shape]
@@ -203,7 +205,7 @@ def branched(d, x):
 def looped(d, x):
     counter, trips = x.constant(0, "i32"), d.rng.randrange(3)
     forms = [counter.form, x.form]
-    test = d.region(lambda i, _: i.compare("LT", i.constant(trips)), forms)
+    test = d.region(lambda i, _: i.compare("LT", i.constant(trips)) if trips else i.constant(0, "i1"), forms)
     body = d.region(lambda i, y: [i + i.constant(1), d.grown_alike(y)], forms)
     return d.generic("stablehlo.while", [counter, x], forms, region=f"{test}, {body}")[1]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import eqsat_opt
 from eqsat_opt.backend import validation
-from eqsat_opt.backend.interpreter.meanings import MEANINGS
+from eqsat_opt.backend.interpreter.meanings import ANNOTATIONS, MEANINGS
 from eqsat_opt.egraph.program_costs import Prices, module_cost
 from tests.frontend.oracles import MARKER, read
 from tests.fuzzing.families import Family
@@ -89,7 +89,7 @@ class Judge:
             before, after = read(text), read(result)
         except eqsat_opt.Error as error:
             return "unreadable", str(error)
-        with mock.patch.dict(MEANINGS, _FOREIGN):
+        with mock.patch.dict(MEANINGS, _FOREIGN), mock.patch.dict(ANNOTATIONS, _FOREIGN):
             report = validation.compare(before, after, not self.family.is_exact, max_trials=_TRIALS)
         self.tallies["not interpreted"].update(re.sub(r"^@\w+: |\d+", "", line) for line in report.skipped)
         if report.differences:

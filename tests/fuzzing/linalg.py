@@ -294,13 +294,18 @@ def retyped(d, x):
 
 def picked(d, x):
     """One element, or an extent, goes back into a tensor."""
+    x = d.pick([x, x, retyped(d, x), fill(d, x.shape, x.element, x), d.partner(x)])
     places = ", ".join(index(d, d.pick(range(n))).name for n in x.shape)
     element = d.write(f"tensor.extract $0[{places}] : {x.type}", [((), x.element, "")], [x])
     if x.rank and not arith.is_float(x) and x.element != "index" and d.chance(0.5):
         element = arith.cast(d, "index_cast", _extent(d, x, d.dim(x)), x.element)
     match d.habit("insert splat from_elements"):
         case "insert":
-            return d.write(f"tensor.insert $1 into $0[{places}] : $R", [x.form], [d.partner(x), element])
+            for _ in range(d.rng.randint(1, 2)):
+                x = d.write(f"tensor.insert $1 into $0[{places}] : $R", [x.form], [d.partner(x), element])
+                read = d.write(f"tensor.extract $0[{places}] : {x.type}", [element.form], [x])
+                element = d.partner(read)
+            return x
         case "splat":
             return d.write("tensor.splat $0 : $R", [([*map(int, x.shape)], x.element)], [element])
     return d.write("tensor.from_elements $0, $1 : $R", [([2], x.element)], [element, d.partner(element)])

@@ -47,6 +47,7 @@ def _loop_body(d, x, terminator):
 
 def looped(d, x):
     lower, upper, step = _small_index(d, d.pick([0, 0, -2])), _small_index(d), _small_index(d, 1)
+    upper = lower if d.chance(0.05) else upper
     place, carried, body = _loop_body(d, x, "scf.yield")
     return d.write(
         f"scf.for {place.name} = $1 to $2 step $3 iter_args({carried.name} = $0) -> ($R) {body}",
