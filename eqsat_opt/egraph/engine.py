@@ -30,7 +30,8 @@ from eqsat_opt.egraph.type_checks import TypeChecks
 from eqsat_opt.egraph.type_errors import check_unions, contradiction
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error
-from eqsat_opt.ir.operations import Module, Region
+from eqsat_opt.ir.operations import Module, Region, Value
+from eqsat_opt.ir.regions import last_of
 from eqsat_opt.statistics import Statistics, timed
 
 _POLISHING_SHARE = 0.1
@@ -178,8 +179,12 @@ class Engine:
     ) -> bool:
         """Whether another round is worthwhile."""
         given = [scope.block.operations for scope in lowered.scopes]
+        gone: dict[Value, Value] = {}
         for scope in lowered.scopes:
-            self._rebuild_block(scope, options, deadline)
+            replacements = self._rebuild_block(scope, options, deadline)
+            gone |= replacements if scope.escaping else {}
+        # A block was loaded with the values of the others as they were, and its new ops use those.
+        lowered.module.body.replace_uses({value: last_of(value, gone) for value in gone})
         is_rewritten = given != [scope.block.operations for scope in lowered.scopes]
         with timed(self.statistics, "raise"):
             before = outline(lowered.module) if self.trace else {}
@@ -193,14 +198,15 @@ class Engine:
                 self.trace.add_moves(before, outline(lowered.module), restructuring)
         return is_restructured or (is_rewritten and restructuring.looks_again)
 
-    def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> None:
+    def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> dict[Value, Value]:
+        """Returns what stands for the values that are gone."""
         with timed(self.statistics, "extract"):
             reading = BlockReading(scope, options)
             choices = self.extractor.choices(reading.problem, deadline)
         if self.extractor.ran_out_of_time and self.statistics.stop_reason == StopReason.SATURATED:
             self.statistics.stop_reason = str(StopReason.TIME_LIMIT)
         if not choices:
-            return
+            return {}
         with timed(self.statistics, "raise"):
             choice, raised, is_cheaper = _cheapest(reading, choices, options)
             operations, replacements, values = raised
@@ -212,6 +218,7 @@ class Engine:
             if is_cheaper:
                 scope.block.operations = operations
                 (scope.region if scope.escaping else Region([scope.block])).replace_uses(replacements)
+        return replacements if is_cheaper else {}
 
 
 def _cheapest(

@@ -1,6 +1,6 @@
 """Which values a region uses, and which regions ops and values may move between."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from eqsat_opt.ir.operations import Block, Operation, Region, Value
 
@@ -50,3 +50,10 @@ def used_across_blocks(region: Region) -> set[Value]:
         for value in used_values(Region([block]))
         if homes.get(value, block) is not block
     }
+
+
+def last_of(value: Value, replacements: Mapping[Value, Value]) -> Value:
+    """The end of a chain of replacements."""
+    while value in replacements:
+        value = replacements[value]
+    return value
