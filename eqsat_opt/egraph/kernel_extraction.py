@@ -18,6 +18,8 @@ _INSTRUCTIONS_PER_BYTE = 6
 """Memory hides so much arithmetic. Beyond that, the arithmetic is what a kernel costs."""
 # Beyond these, registers spill or compiling takes long.
 _MOST_ACCESSES, _MOST_ARRAYS, _MOST_OPS, _MOST_REDUCTIONS = 20, 64, 160, 6
+_SHORTEST_RUN, _WASTE_OF_SCATTERING = 8, 3
+"""A reduction has no tiles, so it wastes most of each sector of an array that lies across the others."""
 _MOST_PARTNERS = 8
 """How many of the other readers of an array each reader tries to join."""
 _EACH_POINT, _EACH_ROW, _ONCE = range(3)
@@ -39,6 +41,7 @@ class _Edge(NamedTuple):
     producer: Node | None
     route: int | None
     size: int
+    is_turned: bool
     is_overwritten: bool
 
 
@@ -71,6 +74,8 @@ class _Search:
         self._outputs = {producers.get(x.storage) for x in graph.outputs if isinstance(x, Buffer)}
         self._paths: dict[Hashable, int] = {path: path for path in (_EACH_POINT, _EACH_ROW, _ONCE)}
         """A number for each chain of index maps. Elements that are reached along the same one are shared."""
+        self._turned: set[int] = set()
+        """The paths along which a transpose changes the innermost dimension."""
         self._edges = {
             node: [
                 _Edge(
@@ -79,6 +84,7 @@ class _Search:
                     producers.get(x.storage),
                     route and self._number(route.key),
                     x.type.size,
+                    node.kind == "transpose" and route is not None and route.trailing < _SHORTEST_RUN,
                     isinstance(node, Update) and at < len(node.results),
                 )
                 for at, (x, route) in enumerate(node.operands)
@@ -90,6 +96,7 @@ class _Search:
         """That of each stored op."""
         self._readers: dict[Node, dict[_Kernel, None]] = defaultdict(dict)
         self._tried: dict[tuple[_Kernel, _Kernel], _Kernel | None] = {}
+        self._bits: dict[Node, int] = {}
         for node in graph.nodes:
             kernel = self._kernel(frozenset([node]), frozenset([node]))
             assert kernel is not None
@@ -125,6 +132,7 @@ class _Search:
 
     def join_siblings(self) -> None:
         """Two kernels that touch a large array become one, unless a third must run between them."""
+        self._tried, self._bits = {}, {node: 1 << at for at, node in enumerate(self._kernels)}
         users: dict[Buffer, list[Node]] = defaultdict(list)
         ancestors: dict[_Kernel, int] = {}
         """A bit for each stored op that must come before."""
@@ -142,11 +150,12 @@ class _Search:
 
     def _join(self, one: Node, other: Node, ancestors: dict[_Kernel, int]) -> None:
         first, second = self._kernels.get(one), self._kernels.get(other)
-        if first is None or second is None or first is second:
+        if first is None or second is None or first is second or (first, second) in self._tried:
             return
+        self._tried[first, second] = None
         roots = first.roots | second.roots
         sources = [node for node in (*first.sources, *second.sources) if node not in roots]
-        bits, before = sum(1 << self._places[node] for node in roots), self._before(sources, ancestors)
+        bits, before = sum(self._bits[node] for node in roots), self._before(sources, ancestors)
         if bits & before:
             return
         stored = frozenset(
@@ -166,7 +175,7 @@ class _Search:
     def _before(self, sources: Iterable[Node], ancestors: dict[_Kernel, int]) -> int:
         bits = 0
         for kernel in {self._kernels[node] for node in sources}:
-            bits |= ancestors[kernel] | sum(1 << self._places[node] for node in kernel.roots)
+            bits |= ancestors[kernel] | sum(self._bits[node] for node in kernel.roots)
         return bits
 
     def _absorbed(self, reader: _Kernel, producer: _Kernel) -> _Kernel | None:
@@ -220,8 +229,10 @@ class _Search:
                 continue
             visited.add((node, order, path))
             instructions[node, path] = node.instructions * evaluations
-            for at, buffer, producer, route, size, is_overwritten in self._edges[node]:
+            for at, buffer, producer, route, size, is_turned, is_overwritten in self._edges[node]:
                 along = _ONCE if size == 1 else path if route is None else self._number((path, route))
+                if along != _ONCE and (path in self._turned) != is_turned:
+                    self._turned.add(along)
                 if producer is None or producer not in members or is_overwritten:
                     sources.update({producer: None} if producer else {})
                     if is_overwritten:
@@ -248,7 +259,10 @@ class _Search:
         # An update that reads what it overwrites would have to copy that first.
         if len(members) > 1 and (is_too_large or any(buffer in loaded for buffer in overwritten)):
             return None
-        moved = max(sum(loads.values()) + sum(stores), sum(instructions.values()) // _INSTRUCTIONS_PER_BYTE)
+        moved = sum(loads.values()) + sum(stores)
+        if rows and (turned := sum(size for (_, path), size in loads.items() if path in self._turned)):
+            moved += _WASTE_OF_SCATTERING * min(turned, moved - turned)
+        moved = max(moved, sum(instructions.values()) // _INSTRUCTIONS_PER_BYTE)
         return _Kernel(
             roots, frozenset(node for node, _ in instructions), loaded, sources, LAUNCH_BYTES + moved
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from eqsat_opt.backend.cuda.banks import VECTOR_BYTES, WARP
 from eqsat_opt.backend.cuda.layouts import LINE_BYTES, SECTOR_BYTES, Box, Layout, Tuning
 
-_LARGEST_TILE_BYTES = 36 * 1024
+_LARGEST_TILE_BYTES = 35 * 1024
 """With its padding, this stays within the 48 KB that a kernel may declare."""
 _MOST_STEPS = 32
 """Every step is unrolled and holds registers."""

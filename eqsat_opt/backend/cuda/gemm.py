@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from eqsat_opt.backend.cuda.graph import LAUNCH_BYTES, Graph, Node, Operand, Pointwise
@@ -66,6 +67,19 @@ class _View(NamedTuple):
     """The loops in the order of the copy that has these strides, if one must be made."""
 
 
+class _Shape(NamedTuple):
+    """The loops of a product, how many the result has, and those of each operand."""
+
+    extents: tuple[int, ...]
+    rank: int
+    left: frozenset[int]
+    right: frozenset[int]
+
+
+type _Strides = tuple[tuple[tuple[int, ...], int], ...]
+"""Those of three views, each with its start."""
+
+
 class _Run(NamedTuple):
     """Loops that step through all three arrays as one would."""
 
@@ -102,10 +116,11 @@ def _calls(
         list(_operand_views(node, x.tensor, dims, producers, folded))
         for x, dims in zip(node.operands, node.dims, strict=True)
     )
+    shape = _Shape(tuple(node.extents), node.results[0].type.rank, *map(frozenset, node.dims))
     fits = [
         (views, gemm)
         for views in itertools.product(lefts, rights, _result_views(node, user))
-        if (gemm := _fitted(node, views))
+        if (gemm := _fitted(shape, tuple((tuple(view.strides), view.start) for view in views)))
     ]
     views, gemm = min(
         fits, key=lambda fit: sum(view.cost for view in fit[0]) + LAUNCH_BYTES * len(fit[1].starts)
@@ -170,8 +185,8 @@ def _result_views(node: Product, user: Node | None) -> Iterator[_View]:
             yield _View(user.results[0], _dense(node.extents, [along[dim] for dim in sorted(along)]))
 
 
-def _runs(node: Product, views: Sequence[_View], loops: Sequence[int]) -> list[_Run]:
-    singles = [_Run(node.extents[loop], tuple(view.strides[loop] for view in views)) for loop in loops]
+def _runs(shape: _Shape, views: _Strides, loops: Sequence[int]) -> list[_Run]:
+    singles = [_Run(shape.extents[loop], tuple(strides[loop] for strides, _ in views)) for loop in loops]
     runs: list[_Run] = []
     for run in sorted((run for run in singles if run.extent > 1), key=lambda run: run.strides[::-1]):
         if runs and run.strides == tuple(stride * runs[-1].extent for stride in runs[-1].strides):
@@ -181,13 +196,14 @@ def _runs(node: Product, views: Sequence[_View], loops: Sequence[int]) -> list[_
     return runs
 
 
-def _fitted(node: Product, views: Sequence[_View]) -> Gemm | None:
-    if any(stride < 0 for view in views for stride in view.strides):
+@lru_cache(maxsize=4096)
+def _fitted(shape: _Shape, views: _Strides) -> Gemm | None:
+    if any(stride < 0 for strides, _ in views for stride in strides):
         return None
-    (left, right), kept = node.dims, range(node.results[0].type.rank)
-    terms = _runs(node, views, range(len(kept), len(node.extents)))
+    left, right, kept = shape.left, shape.right, range(shape.rank)
+    terms = _runs(shape, views, range(shape.rank, len(shape.extents)))
     batch, rows, columns = (
-        _runs(node, views, [loop for loop in kept if (loop in left, loop in right) == sides])
+        _runs(shape, views, [loop for loop in kept if (loop in left, loop in right) == sides])
         for sides in ((True, True), (True, False), (False, True))
     )
     unit, found = _Run(1, (0, 0, 0)), []
@@ -201,11 +217,11 @@ def _fitted(node: Product, views: Sequence[_View]) -> Gemm | None:
             continue
         for (m, n), sides in (((row, column), (0, 1, 2)), ((column, row), (1, 0, 2))):
             shapes = zip(sides, ((m, terms[0]), (terms[0], n), (m, n)), strict=True)
-            a, b, c = (_matrix(*shape, stack, side) for side, shape in shapes)
+            a, b, c = (_matrix(*runs, stack, side) for side, runs in shapes)
             if a and b and c and not c.is_transposed:
                 starts = tuple(
                     tuple(
-                        views[side].start
+                        views[side][1]
                         + sum(at * run.strides[side] for at, run in zip(call, repeats, strict=True))
                         for side in sides
                     )

@@ -87,6 +87,15 @@ def test_a_value_that_two_kernels_need_is_stored_only_if_that_moves_less(terms, 
     assert bool(program.workspace_bytes) == is_stored
 
 
+def test_a_large_transpose_gets_a_tile_instead_of_scattering_a_reduction():
+    body = f"{ZERO}\n%y = stablehlo.transpose %x0, dims = [1, 0] : ({T}) -> {X}\n{total('%t', '%y')}\n{SPREAD.replace('%x0', '%y')}"
+    small = function("main", [T], [X], body)
+    large = small.replace("main", "large").replace("96", "8192").replace("64", "4096")
+    programs = programs_of(small + large)
+    assert len(programs["main"].launches) == 1
+    assert any(kernel.schedule.box for kernel in programs["large"].kernels)
+
+
 def product(name, precision):
     square = tensor((64, 64), "f32")
     body = f"""%t = stablehlo.transpose %x0, dims = [1, 0] : ({T}) -> {X}
