@@ -58,8 +58,8 @@ def _loss(box: Box, layouts: Sequence[Layout], point_bytes: int, tuning: Tuning)
         vector = width * layout.element_size
         if math.prod(box[loop] for loop in layout.order) > tuning.threads * _MOST_STEPS * width:
             return math.inf
-        # A run that starts inside a sector touches one more, and so may each request within it.
-        loss += (SECTOR_BYTES - alignment) * (1 / run + 0.5 / min(run, WARP * vector)) / 3
+        # A run that starts inside a sector touches one more. So does each request, unless it can be aligned.
+        loss += (SECTOR_BYTES - alignment) / (min(run, WARP * vector) if run % SECTOR_BYTES else run) / 2
         loss += 0.03 * max(0, math.log2(tuning.run_bytes / run)) ** 2 + 0.01 * math.log2(
             VECTOR_BYTES / vector
         )

@@ -1,7 +1,7 @@
 """Schedules a nest in tiles, through which some arrays pass in shared memory."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,8 @@ from eqsat_opt.backend.cuda.indices import (
     assign,
     counter,
     digits,
+    divided,
+    terms_of,
     weighted_sum,
 )
 from eqsat_opt.backend.cuda.layouts import SECTOR_BYTES, Box, Layout, Tuning
@@ -123,7 +125,7 @@ class _Tiling:
 
     def sweeps(self) -> Iterator[Sweep]:
         order, box = self.lead.order, self.box
-        yield self._sweep(self._visit([(loop, box[loop]) for loop in order], self.width))
+        yield self._sweep(self._aligned_visit(self.followers[-1], order, self.width))
         strip = self.lead.strip(box)
         # A warp that takes several strips meets more banks if they are neighbours in the staged array.
         if strip != list(box) and all(
@@ -145,20 +147,55 @@ class _Tiling:
         }
         return Sweep(body.walk, routes)
 
-    def _visit(self, radices: Sequence[tuple[int, int]], width: int) -> _Visit:
-        """Counts with a digit for each loop and size in `radices`, lowest first. A loop may have several."""
-        sizes = [size for _, size in radices]
-        count = math.prod(sizes)
-        steps = -(-count // (self.threads * width))
-        position = position_of(self.threads, steps, width)
+    def _aligned_visit(self, layout: Layout, order: Sequence[int], width: int) -> _Visit:
+        """A run that starts inside a sector is entered at the next one, and its start is taken last.
+
+        Then only the ends of a run touch part of a sector, and not both ends of every request.
+        """
+        radices, size = [(loop, self.box[loop]) for loop in order], layout.element_size
+        run_bytes, alignment = layout.piece(order, self.box)
+        if alignment == SECTOR_BYTES or run_bytes % SECTOR_BYTES or run_bytes <= WARP * width * size:
+            return self._visit(radices, width)
+
+        def turned(position: AffineExpr) -> AffineExpr:
+            run, sector = run_bytes // size, SECTOR_BYTES // size
+            number, place = divided(position, run)
+            first = self._point(self._inside(weighted_sum([(number, run)]), radices))
+            weights, start = terms_of(weighted_sum(zip(first, layout.strides, strict=True), layout.start))
+            missing = weighted_sum(
+                ((term, -weight % sector) for term, weight in weights.items()), -start % sector
+            )
+            shifted = weighted_sum([(place, 1), (divided(missing, sector)[1], 1)])
+            return weighted_sum([(number, run), (divided(shifted, run)[1], 1)])
+
+        is_even = not layout.pinned and layout.width(order, self.box) >= width
+        return self._visit(radices, width, turned if is_even else None)
+
+    def _inside(self, position: AffineExpr, radices: Sequence[tuple[int, int]]) -> dict[int, AffineExpr]:
         inside, places = dict[int, AffineExpr](), [1] * len(self.box)
-        for (loop, size), digit in zip(radices, digits(position, sizes), strict=True):
+        for (loop, size), digit in zip(radices, digits(position, [size for _, size in radices]), strict=True):
             inside[loop] = weighted_sum([(inside.get(loop, ZERO), 1), (digit, places[loop])])
             places[loop] *= size
-        point = tuple(
+        return inside
+
+    def _point(self, inside: Mapping[int, AffineExpr]) -> tuple[AffineExpr, ...]:
+        return tuple(
             weighted_sum([(counter(FIRST_LOOP + loop, tiles), self.box[loop]), (inside.get(loop, ZERO), 1)])
             for loop, tiles in enumerate(self.counts)
         )
+
+    def _visit(
+        self,
+        radices: Sequence[tuple[int, int]],
+        width: int,
+        turned: Callable[[AffineExpr], AffineExpr] | None = None,
+    ) -> _Visit:
+        """Counts with a digit for each loop and size in `radices`, lowest first. A loop may have several."""
+        count = math.prod(size for _, size in radices)
+        steps = -(-count // (self.threads * width))
+        position = position_of(self.threads, steps, width)
+        inside = self._inside(turned(position) if turned else position, radices)
+        point = self._point(inside)
         # The width divides the runs of the last tile too, so a group's first point speaks for all of it.
         limits = overrun(position, count, steps * self.threads * width)
         for loop in inside:
@@ -168,9 +205,7 @@ class _Tiling:
     def _stage(self, access: Access, body: _Visit) -> Route:
         """The tile lies in the array's own order or, if that has conflicts, perhaps in the body's."""
         layout = self.staged[access]
-        own = self._visit(
-            [(loop, self.box[loop]) for loop in layout.order], layout.width(layout.order, self.box)
-        )
+        own = self._aligned_visit(layout, layout.order, layout.width(layout.order, self.box))
         tile = self._tile(own, body, layout.order, layout.element_size)
         if tile.cost.conflicts:
             order = [loop for loop in self.lead.order if loop in layout.order]
@@ -200,6 +235,6 @@ class _Tiling:
 
     def _positions(self, visit: _Visit, position: AffineExpr) -> Positions:
         step, thread, part = np.indices((visit.walk.steps, self.threads, visit.walk.width), np.int32)
-        variables = [0, thread, step, part]
+        variables = [0, thread, step, part, 0, *[1] * len(self.box)]
         is_active = evaluate(visit.position, variables) < visit.count
         return np.where(is_active, evaluate(position, variables), -1).reshape(-1, visit.walk.width)
