@@ -16,8 +16,9 @@ from eqsat_opt.backend.interpreter.conversion import doubled, widened
 from eqsat_opt.backend.interpreter.machine import Machine, Settings
 from eqsat_opt.backend.interpreter.site import Unsupported
 from eqsat_opt.backend.samples import Draw, sample
-from eqsat_opt.dialects.nests import NESTS
+from eqsat_opt.dialects.nests import NESTS, indexing_maps
 from eqsat_opt.dialects.tensor import as_tensor, is_memref
+from eqsat_opt.ir.affine import Dim
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
@@ -27,6 +28,7 @@ _SETTINGS = Settings(filler=1, wide_sums=True, iteration_limit=20_000)
 _DYNAMIC_EXTENT = 3
 # Trials are counted, not timed, so that the verdict is the same on any machine. Work is in elements.
 _WORK_PER_FUNCTION, _WORK_PER_OP, _MAX_WORK_PER_TRIAL = 2e7, 5e3, 2e10
+_WORK_PER_PRODUCT, _WORK_PER_BODY_OP = 1, 10
 _MAX_ELEMENTS = 2e8
 # No trial starts once the loops have repeated this often, apart from one with each kind of input.
 _ITERATIONS_PER_FUNCTION = 10_000
@@ -89,7 +91,7 @@ class _Comparison:
         self.types = entry.input_types(before, old)
         values = [*self.types, *(result.type for op in self.ops for result in op.results)]
         self.sizes = [math.prod(_shape(as_tensor(type))) for type in values]
-        self.work = _WORK_PER_OP * len(self.ops) + sum(self.sizes)
+        self.work = _WORK_PER_OP * len(self.ops) + sum(self.sizes) + sum(map(_loop_work, self.ops))
 
     def difference(self, max_trials: int) -> str | None:
         # A result may become more static, so its shape is compared when it is known.
@@ -190,6 +192,21 @@ def _shape(type: Type) -> tuple[int, ...]:
         extent if extent != DYNAMIC else _DYNAMIC_EXTENT if bound == DYNAMIC else min(bound, _DYNAMIC_EXTENT)
         for extent, bound in zip(type.shape, bounds, strict=True)
     )
+
+
+def _loop_work(op: Operation) -> float:
+    """A reduction of linalg may do far more than its result shows."""
+    if not op.is_decoded or not (op.name in NESTS or "reduction" in op.attributes.get("iterator_types", ())):
+        return 0
+    maps = indexing_maps(op) if op.name in NESTS else op.attributes["indexing_maps"]
+    extents = {
+        index: extent
+        for map, value in zip(maps, op.operands, strict=False)
+        for index, extent in zip(map.results, _shape(as_tensor(value.type)), strict=False)
+        if isinstance(index, Dim)
+    }
+    points = math.prod(extents.values())
+    return points * (_WORK_PER_PRODUCT if op.name in NESTS else _WORK_PER_BODY_OP * len(op.body.operations))
 
 
 def _reads_floats(op: Operation) -> bool:
