@@ -1,6 +1,6 @@
 """The case studies of DialEgg (CGO 2025): the order of each matrix chain, and speed as native code.
 
-python -m benchmarks.dialegg chains|native ../shared/corpus/dialegg/test
+python -m benchmarks.dialegg chains|native ../shared/corpus/dialegg/test [--level=N] [--case=NAME]
 """
 
 import argparse
@@ -47,9 +47,9 @@ def report_chains(folder: Path) -> None:
         print(f"| {path.name} | {len(types)} | {counts} | {wall:.2f} | {cpu:.2f} |")
 
 
-def shortest_times(texts: Sequence[str], repeats: int) -> tuple[list[float], list[Array]]:
+def shortest_times(texts: Sequence[str], repeats: int, level: int) -> tuple[list[float], list[Array]]:
     """Of the first function of each text, in turns, with its result, and less that of an empty call."""
-    libraries, generator = [native.Library(text) for text in texts], np.random.default_rng(0)
+    libraries, generator = [native.Library(text, level) for text in texts], np.random.default_rng(0)
     name, function = next(iter(libraries[0].functions.items()))
     types = [value.type for value in function.body.arguments]
     inputs = [sample(Draw.NORMAL, type.shape, dtype_of(type), generator) for type in types]
@@ -63,16 +63,16 @@ def shortest_times(texts: Sequence[str], repeats: int) -> tuple[list[float], lis
     return [seconds - overhead for seconds in times], results
 
 
-def report_native(folder: Path) -> None:
+def report_native(folder: Path, level: int, only: str | None) -> None:
     # Freed memory is used again, so that page faults do not drown the loops.
     native.LIBC.mallopt(_M_MMAP_MAX, 0)
     native.LIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     print("| case | flags | input ms | --canonicalize --cse speed-up | our speed-up | relative error |")
     print("|---" * 6 + "|")
-    for name, flags, repeats in _CASES:
+    for name, flags, repeats in (case for case in _CASES if only in (None, case[0])):
         text = Source.read(folder / name / f"{name}.mlir").text
         versions = [text, native.mlir_opt(text, "--canonicalize", "--cse"), timed_run(text, *flags)[0]]
-        (given, theirs, ours), (expected, _, found) = shortest_times(versions, repeats)
+        (given, theirs, ours), (expected, _, found) = shortest_times(versions, repeats, level)
         error = f"{np.abs(found - expected).max() / np.abs(expected).max():.0e}"
         # The input adds to whatever its new buffers hold.
         error = "undefined input" if name.endswith("mm") else error
@@ -86,8 +86,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("kind", choices=["chains", "native"])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--level", type=int, default=3, help="LLVM's level of optimization")
+    parser.add_argument("--case", help="run only this one as native code")
     options = parser.parse_args()
-    (report_chains if options.kind == "chains" else report_native)(options.folder)
+    if options.kind == "chains":
+        report_chains(options.folder)
+    else:
+        report_native(options.folder, options.level, options.case)
 
 
 if __name__ == "__main__":
