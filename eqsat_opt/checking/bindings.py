@@ -62,6 +62,9 @@ class Bindings:
             return self.primitives[head](*args)
         except (ArithmeticError, ValueError):
             raise Mismatch from None
+        except TypeError:
+            # egglog overloads its names for more sorts than these.
+            raise Unknown from None
 
     def _visit(self, atom: Atom) -> None:
         if atom.head == "Val":

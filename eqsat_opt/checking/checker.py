@@ -18,6 +18,10 @@ from eqsat_opt.egraph.supervisor import Supervisor
 if TYPE_CHECKING:
     from eqsat_opt.checking.proofs.prover import Proof, Prover
 
+# For each program of a rule's share: how many are wanted, and how many attempts that may take. The later waves
+# are for the rules that have hardly fired.
+_WAVES = ((1, 8), (4, 12), (12, 30))
+
 
 def has_solver() -> bool:
     return find_spec("z3") is not None
@@ -74,9 +78,9 @@ class Checker:
             if clause in shares and proof.is_complete:
                 # Samples are then needed only for shapes, and to see that the rule fires.
                 shares[clause] = max(shares[clause] // 3, min(shares[clause], 12))
-        for factor in (1, 4, 12):
+        for factor, attempts in _WAVES:
             programs = {
-                clause: tester.generator(clause, is_fast_math).programs(factor * share)
+                clause: tester.generator(clause, is_fast_math).programs(factor * share, attempts * share)
                 for clause, share in shares.items()
             }
             for clause, some in programs.items() if factor == 1 else ():

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from eqsat_opt.checking.bindings import Bindings, Table
-from eqsat_opt.checking.primitives import UNIT, Mismatch, Primitives, Unknown
+from eqsat_opt.checking.primitives import Mismatch, Primitives, Unknown
 from eqsat_opt.checking.queries import Query, entry_of
 from eqsat_opt.checking.rulebook import Clause, Rulebook, able_to_fire, reached
 from eqsat_opt.egraph.rules.sexpr import Group
@@ -139,7 +139,7 @@ class Derivation:
             query.settled()
             self._plans[clause] = (
                 query,
-                [(head, [*map(query.find, row[:-1])], query.find(row[-1]) or UNIT) for head, row in entries],
+                [(head, [*map(query.find, row[:-1])], query.find(row[-1])) for head, row in entries],
             )
         return self._plans[clause]
 

@@ -15,7 +15,6 @@ from eqsat_opt.ir.types import Type
 type Program = tuple[Term, ...]
 """The values that a rule speaks of. Each is a result of the program."""
 
-_TRIES_PER_PROGRAM = 12
 _USUAL_UNFOLDINGS = 5
 
 
@@ -35,15 +34,15 @@ class Generator:
         names = [word for word in self.dice.words if "." in word]
         self.may_be_scalar = all(name.startswith(("arith.", "math.")) for name in names)
 
-    def programs(self, count: int) -> list[Program]:
+    def programs(self, count: int, attempts: int) -> list[Program]:
         """Up to `count` new ones, the small ones first. Fewer come if the guards are hard to meet."""
         found: list[Program] = []
         with suppress(Mismatch):
             query = Query.of(self.stock.book, self.clause)
-            for attempt in range(count * _TRIES_PER_PROGRAM):
+            for attempt in range(attempts):
                 size = min(1.0, max(len(self.seen) / 20, attempt / 100))
                 # With no luck so far, the guards may ask for what only egglog can see.
-                is_stuck = not self.seen and attempt > count * _TRIES_PER_PROGRAM * 0.9
+                is_stuck = not self.seen and attempt > 0.9 * attempts
                 unfolding = self._unfolding(query)
                 self.unfoldings[unfolding] *= 0.8
                 with suppress(Mismatch):

@@ -29,7 +29,7 @@ from eqsat_opt.egraph.rules.sexpr import Group
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.ir.types import Type
 
-_MOST_UNFOLDINGS, _MOST_STEPS = 8, 6000
+_MOST_UNFOLDINGS = 8
 _GUARDS = (*COMPARISONS, "!=", "guard")
 _NUMERIC = (
     *_GUARDS,
@@ -73,13 +73,13 @@ def element_of(term: Term) -> str:
     return str(term.args[1] if term.name == "Val" else term.args[1].args[-1].args[2])
 
 
-def cases_of(stock: Stock, clause: Clause) -> list[Case]:
+def cases_of(stock: Stock, clause: Clause, most_steps: int) -> list[Case]:
     """Raises Unknown if the rule is beyond this."""
     query = Query(stock.book, merges_ops=False)
     if not REGROUPING_FLAGS.isdisjoint(word.strip('"') for word in clause.words):
         raise Unknown
     found: list[Case] = []
-    steps = iter(range(_MOST_STEPS))
+    steps = iter(range(most_steps))
     with suppress(Mismatch):
         query.add_facts(clause)
         query.add_lets(clause.actions, query.scope)

@@ -50,6 +50,9 @@ class Prover:
         self.work = 12_000 * min(effort, 200)
         self.too_hard: Counter[int] = Counter()
         self.asked: set[Case] = set()
+        self.steps = min(effort**2 * 12, 6000)
+        """How many choices to try while listing a rule's cases."""
+        self.most_programs = min(effort // 2, 12)
         self.patience = 1 + effort // 100
         """How many cases of each kind may prove too hard before the wider ones are left."""
 
@@ -91,7 +94,7 @@ class Prover:
     def attempt(self, clause: Clause) -> Proof:
         sorts = {union.sort for union in clause.unions}
         try:
-            cases = cases_of(self.stock, clause) if sorts in ({"Value"}, {"Expr"}) else []
+            cases = cases_of(self.stock, clause, self.steps) if sorts in ({"Value"}, {"Expr"}) else []
         except Unknown:
             return Proof()
         return _Attempt(self, clause, "Expr" in sorts).proof(cases)
@@ -146,7 +149,13 @@ class _Attempt:
             return None
         if problem.model is not None:
             self.witnesses.add(types)
-            shapes = [()] if self.is_affine else _SHAPES if len(self.result.programs) < 12 else _SHAPES[:1]
+            shapes = (
+                [()]
+                if self.is_affine
+                else _SHAPES
+                if len(self.result.programs) < self.prover.most_programs
+                else _SHAPES[:1]
+            )
             self.result.programs += [self._program(problem, shape) for shape in shapes]
         return answer is Answer.HOLDS
 

@@ -1,4 +1,4 @@
-"""The linalg dialect."""
+"""The linalg and tensor dialects."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -41,6 +41,29 @@ def _copy(op: Draft) -> None:
 def _dim(op: Draft) -> None:
     rank = op.operand(0, op.dice.shape(), op.builder.element).rank
     op.builder.build(op.atom.args[1], Type("index"), (op.dice.randrange(rank),))
+
+
+def _indexed(op: Draft, at: int, shape: Ints) -> Type:
+    """A tensor, and the indices of one of its elements."""
+    x = op.operand(at, [extent or 1 for extent in shape])
+
+    def index(dim: int, item: Any) -> Any:
+        return op.builder.build(item, Type("index"), (op.dice.randrange(x.shape[dim]),))
+
+    op.list_of(at + 1, x.rank, index)
+    return x
+
+
+def _extract(op: Draft) -> None:
+    _indexed(op, 0, op.dice.shape())
+
+
+def _insert(op: Draft) -> None:
+    op.builder.build(op.atom.args[0], Type(_indexed(op, 1, op.want.shape).element))
+
+
+def _cast(op: Draft) -> None:
+    op.settle(1, op.operand(0, op.want.shape).shape)
 
 
 def _access(op: Draft, loops: Ints | None = None, dims: Ints | None = None) -> None:
@@ -115,5 +138,8 @@ PROPOSERS: dict[str, Proposer] = {
     "linalg.fill": _fill,
     "linalg.generic": _generic,
     "linalg.transpose": _transpose,
+    "tensor.cast": _cast,
     "tensor.dim": _dim,
+    "tensor.extract": _extract,
+    "tensor.insert": _insert,
 }
