@@ -223,7 +223,7 @@ class AffineUses:
             new = [values[variable.position] for variable in used if variable.position in values]
             is_usable = not is_plain and len(new) == len(used) and available.issuperset(new)
             price, is_linear = sum(map(cost, exprs)), not any(map(_divisions, exprs))
-            gains = price < sum(map(cost, alone)) or set(new) != set(operands)
+            gains = price < sum(map(cost, alone)) or set(new) != set(operands) or len(kept) < len(alone)
             if is_usable and gains and (price <= budget or is_linear):
                 reapply(op, name, _over(used, given, exprs), new)
                 self.has_composed |= bool(inner)

@@ -99,7 +99,7 @@ class Restructuring:
     def _visit(self, op: Operation, block: Block, seen: ChainMap[Hashable, Operation]) -> None:
         """Appends what is left of `op` to `block`."""
         op.operands = [self._resolved(value) for value in op.operands]
-        if op in self.runs:
+        if op in self.runs and (self.runs[op] is None or _has_plain_start(op)):
             for inner in self._dissolved(op, self.runs[op]):
                 self._visit(inner, block, seen)
             return
@@ -160,10 +160,10 @@ class Restructuring:
             arguments = [op.operands[0], *initial]
         elif op.name == "affine.for":
             map, operands = op.attributes["lowerBoundMap"], op.operands[operand_spans(op)["lowerBoundMap"]]
-            name = "affine.apply" if len(map.results) == 1 else "affine.max"
-            ops.insert(
-                0, Operation(name, operands, [Value(_INDEX)], op.location, {"map": map}, style=op.style)
+            start = Operation(
+                "affine.apply", operands, [Value(_INDEX)], op.location, {"map": map}, style=op.style
             )
+            ops.insert(0, start)
             arguments = [*ops[0].results, *initial]
             self.simplified.add(ops[0])
         self._replace(body.arguments, arguments)
@@ -206,6 +206,11 @@ class Restructuring:
         if dropped:
             _drop_results(op, dropped)
             self.has_changed = True
+
+
+def _has_plain_start(op: Operation) -> bool:
+    """An `affine.max` cannot stand in for a counter, since subscripts may not use it."""
+    return op.name != "affine.for" or len(op.attributes["lowerBoundMap"].results) == 1
 
 
 def _drop_results(op: Operation, positions: Collection[int]) -> None:

@@ -30,10 +30,11 @@ def effects_of(op: Operation) -> str:
     """The strongest of `EFFECTS` that the op may have. A loop that may never end has unknown ones."""
     if is_pure(op):
         return "none"
-    if not op.is_decoded or "while" in op.name or not (is_open(op) or op.dialect in _MEMORY_DIALECTS):
+    is_followed = is_open(op) and not op.name.endswith(("while", "parallel"))
+    if not (is_followed or (op.is_decoded and op.dialect in _MEMORY_DIALECTS)):
         return "unknown"
     inner = (item for region in op.regions for block in region.blocks for item in block.operations[:-1])
-    own = "none" if is_open(op) and op.name != "scf.parallel" else "memory"
+    own = "none" if is_followed else "memory"
     return max([own, *map(effects_of, inner)], key=EFFECTS.index)
 
 

@@ -303,6 +303,16 @@ func.func @a_shared_division_is_done_once(%i: index, %j: index) -> (index, index
   return %a, %b : index, index
 }
 
+// for[for[store]]
+func.func @a_greatest_bound_is_no_subscript(%m: memref<8xi32>, %x: i32) {
+  affine.for %i = 0 to 4 {
+    affine.for %j = max affine_map<(d0) -> (d0, 2)>(%i) to 8 step 8 {
+      affine.store %x, %m[%j] : memref<8xi32>
+    }
+  }
+  return
+}
+
 // constant case[add][multiply] add
 func.func @stablehlo_regions(%x: tensor<f32>, %i: tensor<i32>) -> tensor<f32> {
   %a = "stablehlo.case"(%i) ({

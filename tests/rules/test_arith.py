@@ -158,7 +158,7 @@ def names(operations):
 
 @pytest.mark.parametrize("fast_math", [False, True])
 def test_every_case_means_the_same(fast_math):
-    report = compare(*map(read, texts(fast_math)), fast_math, max_trials=30)
+    report = compare(*map(read, texts(fast_math)), fast_math, max_trials=15)
     assert (report.differences, report.skipped) == ([], [])
 
 

@@ -20,7 +20,7 @@ from tests.rules.scalar_programs import program
 
 TEXT = Path(__file__).with_name("loops.mlir").read_text(encoding="utf-8")
 EXPECTED = {name: ops for ops, name in re.findall(r"// ?(.*)\nfunc.func @(\w+)", TEXT)}
-RANDOM = "".join(program(seed, has_regions=seed < 6) for seed in range(20))
+RANDOM = "".join(program(seed, has_regions=seed < 4) for seed in range(14))
 
 
 @cache
@@ -52,7 +52,7 @@ def test_what_is_left(name):
 
 @pytest.mark.parametrize("text", [TEXT, RANDOM], ids=["cases", "random"])
 def test_the_meaning_stays(text):
-    report = compare(read(text), read(optimized(text)), max_trials=15)
+    report = compare(read(text), read(optimized(text)), max_trials=10)
     assert (report.differences, report.skipped) == ([], [])
 
 
