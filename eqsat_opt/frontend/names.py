@@ -126,12 +126,17 @@ class NameResolver:
         """The piece's text with a slot for each name, whose value joins the op's operands or binders."""
         if "%" not in piece:
             return str(piece.value)
-        header = self.scopes[-1]
+        header, scope = self.scopes[-1], self.scopes[-2]
+        is_function = raw.name.endswith("func")
 
         def slot(match: re.Match[str]) -> str:
             name = match[1]
             if name is None:
                 return match[0]
+            near = None if is_function or match[2] or header.definitions else scope.definitions.get(name)
+            if near and near.is_reached:
+                op.operands.append(near.values[0])
+                return OPERAND_SLOT
             if name not in header.definitions and self._is_binder(match, raw):
                 header.definitions[name] = _Definition([Value(name=name)], None, True)
             if name in header.definitions:

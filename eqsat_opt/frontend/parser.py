@@ -75,7 +75,7 @@ def _read_structure(scanner: Scanner) -> list[RawOperation | Token | tuple[Token
         statements: Any = parser.feed_token(Token("$END", "", token.start_pos))
     except UnexpectedToken as error:
         start = token.start_pos or 0
-        leading = re.match(r"(?:\s|//.*)*", token.value)
+        leading = re.match(r"(?:\s|//.*)*", token)
         where = Location(scanner.source, start + (leading.end() if leading else 0))
         expected = "an operation" if "NAME" in error.expected else "an attribute or a type"
         raise Error(f"expected {expected}", where) from None
@@ -103,6 +103,9 @@ class _Statements(Transformer[Token, Any]):
 
     def operation(self, parts: list[Any]) -> RawOperation:
         return RawOperation(parts[0], parts[1], parts[2:-1], parts[-1])
+
+    def plain_operation(self, parts: list[Token]) -> Any:
+        return parts[0].value
 
     def block(self, parts: list[Any]) -> RawBlock:
         return RawBlock(parts[0], parts[1:])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from lark import Token
 
 from eqsat_opt.frontend.bounds import MAX_NESTING, make_room_for
+from eqsat_opt.frontend.statements import RawOperation
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.syntax import AFFINE, ALIAS, BARE_NAME, STRING, SUFFIX_NAME, SYMBOL
 
@@ -46,6 +47,7 @@ _PLAIN = re.compile(
     rf"|(?!loc\b|affine_|{_UNDOTTED})[A-Za-z_]\w*+(?![$.]))*+",
     re.ASCII,
 )
+_NAMED_OP = re.compile(rf"(%\w++) = ({_DOTTED})", re.ASCII)
 
 _NEXT = re.compile(_GAP)
 _EQUALS = re.compile(rf"{_GAP}=")
@@ -103,6 +105,7 @@ class Scanner:
             frame = self.frames[-1]
             if frame.statement_end == self.position and (plain := _PLAIN.match(self.text, self.position)):
                 self.position = plain.end()
+                yield from self._plain_ops(frame)
             match = (_NESTED if frame.brackets else _TOP).search(self.text, self.position)
             if match is None:
                 break
@@ -113,6 +116,21 @@ class Scanner:
             opened_at = frame.brackets[-1] if frame.brackets else frame.opened_at
             raise self._error(f"this '{self.text[opened_at]}' is never closed", opened_at)
         yield from self._flush(len(self.text))
+
+    def _plain_ops(self, frame: _Frame) -> Iterator[Token]:
+        """A token for each whole op of a run of plain ones, as most of a model is."""
+        head = _NAMED_OP.match(self.text, self.position)
+        while head and (rest := _PLAIN.match(self.text, head.end())):
+            following = _NAMED_OP.match(self.text, rest.end())
+            if following is None or rest[0].isspace():
+                return
+            yield from self._flush(head.start()) if self.pending < head.start() else ()
+            results, name = Token("RESULTS", head[1], head.start()), Token("NAME", head[2], head.start(2))
+            op = Token("PLAIN_OP", "", head.start())
+            op.value = RawOperation(results, name, [Token("TEXT", rest[0], head.end())], None)
+            yield op
+            self.position = self.pending = rest.end()
+            frame.statement_end, head = head.end(), following
 
     def _handle(self, match: re.Match[str], frame: _Frame) -> list[Token]:
         start, found = match.start(), match[0]

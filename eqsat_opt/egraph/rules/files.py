@@ -42,6 +42,8 @@ def unneeded_core(input_text: str, sources: Sequence[Source]) -> frozenset[str]:
     """The files that core includes on demand, and whose own ops neither the input nor the rules name."""
     included = _INCLUDE.findall(_packaged()["core/core.egg"].text)
     always = {op for mark, name in included if not mark for op in _op_names(_packaged()[name])}
+    # A model is searched for hundreds of names, and has few distinct ones.
+    input_text = " ".join({word for word in input_text.split() if "." in word})
     named = {op for source in sources for op in _op_names(source, follows_includes=True)}
     return frozenset(
         name
