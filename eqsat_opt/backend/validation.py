@@ -94,9 +94,7 @@ class _Comparison:
         self.work = _WORK_PER_OP * len(self.ops) + sum(self.sizes) + sum(map(_loop_work, self.ops))
 
     def difference(self, max_trials: int) -> str | None:
-        # A result may become more static, so its shape is compared when it is known.
-        signatures = (op.attributes["function_type"] for op in (self.old, self.new))
-        if len({(tuple(arguments), len(results)) for arguments, results in signatures}) > 1:
+        if _interface(self.old) != _interface(self.new):
             return "its type changed"
         failures, has_run = [], False
         # Wide sums double the time of a large function, so there they only confirm a difference.
@@ -184,6 +182,12 @@ class _Comparison:
                 place = f"result {position}" + (f" at {at}" if at else "")
                 return f"{place} was {old[*at]!s}, but is now {new[*at]!s}"
         return None
+
+
+def _interface(function: Operation) -> tuple[list[str], int]:
+    """Legalization respells MHLO's types, and may make a result more static."""
+    arguments, results = function.attributes["function_type"]
+    return [str(type).replace("mhlo.", "stablehlo.") for type in arguments], len(results)
 
 
 def _shape(type: Type) -> tuple[int, ...]:

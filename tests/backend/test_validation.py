@@ -128,3 +128,10 @@ def test_an_input_global_is_not_its_initial_value():
     )
     assert compare(before, before) == Report()
     assert compare(before, after).differences
+
+
+def test_a_respelled_token_is_the_same_argument():
+    text = (
+        "func.func @main(%t: !mhlo.token, %x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"
+    )
+    assert compare(read(text), read(text.replace("mhlo", "stablehlo"))).differences == []
