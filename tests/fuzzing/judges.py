@@ -39,10 +39,9 @@ def in_halves(faults, texts, whole):
 
 
 def _effect(site, x):
-    site.machine.count_iterations(1)
-    return (
-        np.roll(x, site.machine.iterations) if x.ndim else np.asarray(site.machine.iterations).astype(x.dtype)
-    )
+    """The run's random generator counts the effects."""
+    count = int(site.machine.generator.integers(100))
+    return np.roll(x, count) if x.ndim else np.asarray(count).astype(x.dtype)
 
 
 _FOREIGN = {"acme.effect": _effect, "acme.scope": lambda site: site.region()()}
