@@ -10,7 +10,7 @@ from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script, load_program
 from eqsat_opt.egraph.rules.sexpr import Group
 from eqsat_opt.egraph.supervisor import EgglogError, Supervisor
 
-_PROGRAMS, _FEWEST_EACH, _MOST_EACH = 1500, 24, 300
+_PROGRAMS, _FEWEST_EACH, _MOST_EACH = 1000, 24, 300
 
 
 def check(paths: RulePaths, samples: int | None = None) -> Iterator[Verdict]:

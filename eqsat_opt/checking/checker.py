@@ -1,6 +1,6 @@
 """From evidence and proofs to one verdict for each rule."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -18,9 +18,9 @@ from eqsat_opt.egraph.supervisor import Supervisor
 if TYPE_CHECKING:
     from eqsat_opt.checking.proofs.prover import Proof, Prover
 
-# For each program of a rule's share: how many are wanted, and how many attempts that may take. The later waves
-# are for the rules that have hardly fired.
-_WAVES = ((1, 8), (4, 12), (12, 30))
+_PILOT, _ATTEMPTS = 16, 8
+# For a rule that has hardly fired: how many times its share of programs to want, and the attempts for each.
+_RETRIES = ((4, 3), (12, 3))
 
 
 def has_solver() -> bool:
@@ -78,24 +78,37 @@ class Checker:
             if clause in shares and proof.is_complete:
                 # Samples are then needed only for shapes, and to see that the rule fires.
                 shares[clause] = max(shares[clause] // 3, min(shares[clause], 12))
-        for factor, attempts in _WAVES:
-            programs = {
-                clause: tester.generator(clause, is_fast_math).programs(factor * share, attempts * share)
-                for clause, share in shares.items()
-            }
-            for clause, some in programs.items() if factor == 1 else ():
-                suggested = self.proofs[clause].programs if clause in self.proofs else []
-                tester.favoured.update(*some[:2], *suggested)
-                some += suggested
-            if any(programs.values()):
-                tester.test(programs, is_fast_math)
+        # Most false rules fail on a few small programs, and then need no more.
+        has_pilot = tester.effort > 2 * _PILOT
+        first = {clause: min(share, _PILOT) if has_pilot else share for clause, share in shares.items()}
+        self._wave(first, _ATTEMPTS, is_fast_math, is_first=True)
+        self._wave(
+            {clause: share - first[clause] for clause, share in shares.items()}, _ATTEMPTS, is_fast_math
+        )
+        for factor, attempts in _RETRIES[: 1 if has_pilot else 2]:
             shares = {
                 clause: share
                 for clause, share in shares.items()
-                if tester.evidence[clause].held < share / (4 * factor**2)
-                and (factor == 1 or (tester.effort < 50 and self.book.is_rewrite(clause)))
-                and not tester.evidence[clause].counterexample
+                if tester.evidence[clause].held < share / factor**2 * 4
+                and (factor == _RETRIES[0][0] or self.book.is_rewrite(clause))
             }
+            self._wave({clause: factor * share for clause, share in shares.items()}, attempts, is_fast_math)
+
+    def _wave(
+        self, counts: Mapping[Clause, int], attempts: int, is_fast_math: bool, is_first: bool = False
+    ) -> None:
+        tester = self.tester
+        programs = {
+            clause: tester.generator(clause, is_fast_math).programs(count, attempts * count)
+            for clause, count in counts.items()
+            if not ((found := tester.evidence[clause].counterexample) and found.is_plain)
+        }
+        for clause, some in programs.items() if is_first else ():
+            suggested = self.proofs[clause].programs if clause in self.proofs else []
+            tester.favoured.update(*some[:2], *suggested)
+            some += suggested
+        if any(programs.values()):
+            tester.test(programs, is_fast_math)
 
     def _reason_to_skip(self, clause: Clause) -> str | None:
         if missing := self.definitions.missing_from(clause):

@@ -157,6 +157,9 @@ class _Trial:
     # ---- The search
 
     def _search(self) -> Inputs | None:
+        """Sampled values come first, since they are simpler than z3's."""
+        if (inputs := self._sampled()) is not None:
+            return inputs
         hints: Mapping[Term, int] | None = (
             self.stock.hints if self.inputs.keys() <= self.stock.hints.keys() else None
         )
@@ -164,6 +167,9 @@ class _Trial:
             hints = self.suggest(self.claim, self.evaluator.types)
         if hints and self._fails(inputs := self._filled([self._hinted(term, hints) for term in self.inputs])):
             return inputs
+        return None
+
+    def _sampled(self) -> Inputs | None:
         if self._is_pointwise:
             key = (
                 self.leeway,

@@ -19,12 +19,17 @@ class Holds:
 class Counterexample:
     claim: Claim
     size: tuple[int, ...]
-    """The least is shown."""
+    """The least is shown. It starts with two oddities."""
     inputs: Mapping[Term, str] = field(default_factory=dict)
     results: tuple[str, str] = ("", "")
     remark: str = ""
     shrunk: "Callable[[], Counterexample] | None" = None
     """Works out the inputs and the results, which is worth it only for the one that is shown."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it shows two values that differ, with no oddity such as a dynamic shape."""
+        return not any(self.size[:2])
 
 
 type Finding = Holds | Counterexample

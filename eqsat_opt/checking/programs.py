@@ -76,9 +76,13 @@ class Generator:
             builder.element = dice.elements[(self.trials * 2 // 3) % len(dice.elements)]
         else:
             builder.element = dice.choice(dice.elements[:2])
-        if is_stuck or dice.chance(0.16 * size):
-            builder.blur, builder.is_lenient = dice.choice((0.5, 1.0)), is_stuck or dice.chance(0.5)
-            builder.blur *= not is_stuck or dice.chance(0.5)
+        if is_stuck:
+            builder.blur, builder.is_lenient = dice.choice((0, 0.5, 1)), True
+        elif "shape" in self.clause.reads and dice.chance(0.2 * size):
+            # Extents that differ are equal to a guard once they are dynamic.
+            builder.blur, builder.is_lenient = 1, True
+        elif dice.chance(0.1 * size):
+            builder.blur = dice.choice((0.5, 1))
         # The first two are the smallest that a counterexample can be.
         shape = dice.shape() if self.trials > 2 else ()
         is_scalar = self.may_be_scalar and dice.chance(0.5 if dice.words else 0.05)

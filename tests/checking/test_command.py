@@ -10,7 +10,7 @@ FALSE = "(rewrite (stablehlo.log (stablehlo.exponential x)) x)\n"
 def test_a_true_file_passes_however_it_was_saved(tmp_path, capsys):
     path = tmp_path / "my rules.egg"
     path.write_bytes(f"\ufeff; \u00e9\n{TRUE}".replace("\n", "\r\n").encode())
-    assert main([str(path), "--samples=4"]) == 0
+    assert main([str(path), "--samples=8"]) == 0
     assert capsys.readouterr().out == f"{path}:2:1: proved for i1 i8 i16 i32 i64 index\n1 rewrite: 1 proved\n"
 
 

@@ -109,7 +109,7 @@ def test_layout_rules(verdicts):
         "dynamic": "(stablehlo.dynamic_update_slice x u at) u :when ((= (shape x) (shape u)))",
     }
     compose = "(primitive compose (Ints Ints) Ints (pick _0 _1))"
-    found = verdicts(true, compose) | verdicts(false, compose, samples=80)
+    found = verdicts(true, compose) | verdicts(false, compose, samples=60)
     assert statuses(found) == dict.fromkeys(true, "tested") | dict.fromkeys(false, "refuted")
     assert "the types differ" in found["stretched"].detail
 
@@ -134,19 +134,19 @@ def test_rules_with_helpers(verdicts):
         {
             "exp": "rule ((= v (stablehlo.exponential x))) ((positive v))",
             "abs of positive": "(stablehlo.abs x) x :when ((positive x))",
-            "widened": "rule ((= v (arith.extui x e))) ((natural v))",
+            "halved": f"rule ((= v (arith.shrui x {INT.format(1)}))) ((natural v))",
             "product": "rule ((= v (arith.muli x y)) (natural x) (natural y)) ((natural v))",
             "abs of natural": "(math.absi x) x :when ((natural x))",
             "true fact": 'rule ((= v (stablehlo.xor x x))) ((fills-with v "0"))',
             "false fact": 'rule ((= v (stablehlo.divide x x))) ((fills-with v "1"))',
         },
         '(include "scalars/elements.egg") (relation positive (Value)) (relation natural (Value))',
-        samples=60,
+        samples=24,
     )
     assert statuses(found) == {
         "exp": "tested",
         "abs of positive": "tested",
-        "widened": "unchecked",
+        "halved": "unchecked",
         "product": "unchecked",
         "abs of natural": "refuted",
         "true fact": "tested",

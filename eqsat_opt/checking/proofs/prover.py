@@ -22,7 +22,7 @@ from eqsat_opt.egraph.value_types import type_term
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.types import Type
 
-_MOST_CASES, _MOST_FAILURES = 600, 6
+_MOST_CASES, _MOST_FAILURES = 600, 3
 # Guards on shapes were dropped, so what z3 finds is tried in several.
 _SHAPES = ((), (2,), (2, 2), (2, 3), (2, 2, 2))
 _MOVES = (
@@ -47,13 +47,13 @@ class Proof:
 class Prover:
     def __init__(self, stock: Stock, effort: int) -> None:
         self.stock = stock
-        self.work = 12_000 * min(effort, 200)
+        self.work = 10_000 * min(effort, 120)
         self.too_hard: Counter[int] = Counter()
         self.asked: set[Case] = set()
         self.steps = min(effort**2 * 12, 6000)
         """How many choices to try while listing a rule's cases."""
         self.most_programs = min(effort // 2, 12)
-        self.patience = 1 + effort // 100
+        self.patience = 1 + effort // 200
         """How many cases of each kind may prove too hard before the wider ones are left."""
 
     def suggestion(self, claim: Claim, types: Mapping[Term, Type]) -> dict[Term, int] | None:

@@ -20,7 +20,7 @@ from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.types import Type
 
 # Work is counted and not timed, so verdicts are the same on any machine. This only ends a hang.
-_MOST_MILLISECONDS = 20_000
+_MOST_MILLISECONDS = 120_000
 
 
 class Answer(Enum):
