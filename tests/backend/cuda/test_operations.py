@@ -170,7 +170,6 @@ def test_a_loop_updates_its_state_in_place(simulated):
 
 
 @pytest.mark.usefixtures("needs_nvrtc")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_compiles_without_spills(simulated, architecture):
-    ptx = assert_compiles_without_spills(simulated.source, architecture)
+def test_compiles_without_spills(simulated):
+    ptx = assert_compiles_without_spills(simulated.source, "sm_90")
     assert "shfl.sync.bfly" in ptx

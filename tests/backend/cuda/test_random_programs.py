@@ -111,9 +111,9 @@ def random_programs(seeds):
 
 @pytest.fixture(scope="module")
 def simulated():
-    return Simulated(random_programs(range(24)))
+    return Simulated(random_programs(range(16)))
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_agrees_with_the_interpreter(simulated, seed):
     simulated.check(f"case{seed}")

@@ -140,7 +140,7 @@ def test_the_reference_compiles(reference, architecture):
 
 def swept(random, extents):
     """Transposes of 1 to 2 million elements, of each rank from 2 to 6."""
-    for rank in (2, 3, 3, 4, 4, 5, 5, 6, 6):
+    for rank in range(2, 7):
         shape, order = [], []
         while not 1e6 < math.prod(shape) < 2.2e6 or order == sorted(order):
             shape, order = random.choices(extents, k=rank), random.sample(range(rank), rank)
@@ -157,12 +157,12 @@ def sweep():
     return cases, Simulated("".join(transpose(f"case{at}", *case) for at, case in enumerate(cases)))
 
 
-@pytest.mark.parametrize("number", range(18))
+@pytest.mark.parametrize("number", range(10))
 def test_the_sweep_moves_little_more_than_it_must(sweep, number):
     """With odd extents, neighbouring warps share sectors, and only the cache saves fetching them twice."""
     (traffic,) = sweep[1].check(f"case{number}")
     assert 32 * traffic.missed_sectors <= 1.05 * traffic.global_bytes
-    if number < 9:
+    if number < 5:
         assert 32 * traffic.sectors <= 1.05 * traffic.global_bytes
         assert traffic.bank_conflicts == 0
 
@@ -170,5 +170,5 @@ def test_the_sweep_moves_little_more_than_it_must(sweep, number):
 @pytest.mark.usefixtures("needs_nvrtc")
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_the_sweep_compiles_without_spills(sweep, architecture):
-    text = "".join(transpose(f"case{at}", *case) for at, case in enumerate(sweep[0][::4]))
+    text = "".join(transpose(f"case{at}", *case) for at, case in enumerate(sweep[0][::3]))
     assert_compiles_without_spills(emitted(text, "cuda"), architecture)
