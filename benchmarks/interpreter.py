@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
+from eqsat_opt.api import optimize
 from eqsat_opt.backend import entry, interpreter, xla
 from eqsat_opt.backend.arrays import Array, dtype_of
 from eqsat_opt.backend.samples import Draw, sample
 from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.location import Error, Source
 from eqsat_opt.ir.operations import Module, Operation
-from eqsat_opt.pipeline import optimize
 
 
 def cases(folder: Path) -> Iterator[Source]:

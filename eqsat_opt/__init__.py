@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eqsat_opt import jax as jax
+    from eqsat_opt.api import optimize
     from eqsat_opt.ir.location import Error
-    from eqsat_opt.pipeline import optimize
     from eqsat_opt.statistics import Statistics
 
 __all__ = ["Error", "Statistics", "optimize"]
 
-_HOMES = {"Error": "ir.location", "Statistics": "statistics", "optimize": "pipeline"}
+_HOMES = {"Error": "ir.location", "Statistics": "statistics", "optimize": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from os import PathLike
 from types import MethodType
 from typing import Any, NamedTuple, cast, overload
 
-from eqsat_opt import pipeline
+from eqsat_opt import api, pipeline
 from eqsat_opt.egraph.rules.files import RulePaths
 from eqsat_opt.statistics import Statistics, timed
 
@@ -117,13 +117,13 @@ def optimize(
     """
     options |= {"rules": rules, "fast_math": fast_math}
     # A misspelt option should fail here, not at the first call.
-    inspect.signature(pipeline.optimize).bind("", emit="mlir", filename="", **options)
+    inspect.signature(api.optimize).bind("", emit="mlir", filename="", **options)
 
     def decorate(f: Callable[..., Any]) -> Optimized:
         jitted = jax.jit(f, static_argnums=static_argnums, static_argnames=static_argnames)
         # A second jit would hide the options of the first.
         keeps_own_jit = type(f) is type(jitted) and static_argnums is None and static_argnames is None
-        return Optimized(f if keeps_own_jit else jitted, functools.partial(pipeline.optimize, **options))
+        return Optimized(f if keeps_own_jit else jitted, functools.partial(api.optimize, **options))
 
     return decorate if f is None else decorate(f)
 

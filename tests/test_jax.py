@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import eqsat_opt
-from eqsat_opt import pipeline
+from eqsat_opt import api, pipeline
 
 jax = pytest.importorskip("jax", reason="JAX is not installed")
 jnp, optimize = jax.numpy, eqsat_opt.jax.optimize
@@ -49,7 +49,7 @@ def optimized_texts(monkeypatch):
         texts.append(text)
         return pipeline.Result(text, eqsat_opt.Statistics())
 
-    monkeypatch.setattr(pipeline, "optimize", record)
+    monkeypatch.setattr(api, "optimize", record)
     return texts
 
 

@@ -58,9 +58,9 @@ def _supervised(folder: Path, timeout: float) -> Outcome:
 
 
 def _optimized(run: Run, only_rules: list[str] | None, text: str, *rules: str) -> Outcome:
+    from eqsat_opt.api import optimize
     from eqsat_opt.egraph.rules.files import packaged_folder
     from eqsat_opt.ir.location import Error
-    from eqsat_opt.pipeline import optimize
 
     paths = sorted(packaged_folder().glob("*.egg")) if run.has_packaged_rules else []
     for name, content in zip(run.rule_files, rules, strict=True):
