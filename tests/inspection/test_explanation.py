@@ -5,9 +5,9 @@ import pytest
 
 import eqsat_opt
 from eqsat_opt.tools.opt import main
+from tests.fuzzing.families import LAYOUTS, PRODUCTS, random_module
 from tests.meaning import RULES, function
 from tests.rules.layout_programs import Program
-from tests.rules.tensor_programs import RandomFunction, random_module
 
 MINE = """(rewrite (stablehlo.subtract x (stablehlo.negate y)) (stablehlo.add x y) :name "minus, minus")
 (rewrite (stablehlo.add x y) (stablehlo.add y x) :name "commute")
@@ -137,8 +137,8 @@ def test_loops_branches_and_later_rounds_are_explained():
 
 def test_generated_programs_are_explained_truly():
     programs = [
-        random_module(range(4), RandomFunction.LAYOUT_STEPS),
-        random_module(range(3), RandomFunction.PRODUCT_STEPS),
+        random_module(LAYOUTS, range(4)),
+        random_module(PRODUCTS, range(3)),
         Program(0, "generic", (2, 3, 4)).text(6, needs_transposes=True),
     ]
     assert len(explained_truly("\n// -----\n".join(programs), split_input_file=True).changes) > 40

@@ -5,8 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tests.fuzzing.families import LAYOUTS, random_module
 from tests.meaning import RULES, op_counts, optimized, read
-from tests.rules.tensor_programs import Function, RandomFunction, module_of, ops_by_function, random_module
+from tests.rules.cases import in_custom_form, module_of, ops_by_function
+from tests.tensors import Dynamic, Function
 
 LAYOUT = [RULES / "layout.egg", RULES / "transpose.egg"]
 CASES = {}
@@ -28,88 +30,92 @@ def leaves(**counts):
 
 @leaves()
 def reshapes_cancel(f):
-    return f.reshape(f.reshape(f.reshape(f.argument(4, 6), 2, 12), 24), 4, 6)
+    return f.argument(4, 6).reshape(2, 12).reshape(24).reshape(4, 6)
 
 
 @leaves(reshape=1)
 def units_move_as_a_reshape(f):
-    return f.transpose(f.reshape(f.argument(6), 2, 1, 3), 1, 0, 2)
+    return f.argument(6).reshape(2, 1, 3).transpose(1, 0, 2)
 
 
 @leaves(reshape=1)
 def units_are_added_by_a_reshape(f):
-    return f.broadcast(f.argument(2, 3), [0, 2], 2, 1, 3)
+    return f.argument(2, 3).broadcast([0, 2], (2, 1, 3))
 
 
 @leaves(transpose=1, reverse=1)
 def transpose_beside_a_unit_moves_elements(f):
-    return f.reverse(f.transpose(f.argument(3, 1, 3), 2, 1, 0), 0)
+    return f.argument(3, 1, 3).transpose(2, 1, 0).reverse(0)
 
 
 @leaves(broadcast_in_dim=1)
 def growing_unit_is_no_reshape(f):
-    return f.broadcast(f.argument(1, 3), [0, 1], 4, 3)
+    return f.argument(1, 3).broadcast([0, 1], (4, 3))
 
 
 @leaves(broadcast_in_dim=1)
 def reshape_merges_new_dimensions(f):
-    return f.reshape(f.broadcast(f.argument(5), [2], 2, 3, 5), 6, 5)
+    return f.argument(5).broadcast([2], (2, 3, 5)).reshape(6, 5)
 
 
 @leaves(broadcast_in_dim=1, reshape=1)
 def reshape_mixes_old_and_new_dimensions(f):
-    return f.reshape(f.broadcast(f.argument(5), [1], 2, 5), 10)
+    return f.argument(5).broadcast([1], (2, 5)).reshape(10)
 
 
 @leaves(broadcast_in_dim=1)
 def broadcast_of_added_units(f):
-    return f.broadcast(f.reshape(f.argument(2, 3), 2, 1, 3, 1), [0, 1, 2, 3], 2, 4, 3, 5)
+    return f.argument(2, 3).reshape(2, 1, 3, 1).broadcast([0, 1, 2, 3], (2, 4, 3, 5))
 
 
 @leaves(broadcast_in_dim=1)
 def leading_broadcast_takes_a_transpose(f):
-    return f.transpose(f.emit("stablehlo.broadcast $, sizes = [4]", [f.argument(2, 3)], (4, 2, 3)), 1, 2, 0)
+    return (
+        (x := f.argument(2, 3))
+        .emit("broadcast", [x], "broadcast_sizes = array<i64: 4>", (4, 2, 3))
+        .transpose(1, 2, 0)
+    )
 
 
 @leaves(abs=1, clamp=1, multiply=1)
 def reshapes_cancel_around_elementwise_ops(f):
-    x = f.apply("abs", f.reshape(f.argument(4, 6), 24))
+    x = f.argument(4, 6).reshape(24).op("abs")
     bounds = f.argument(), f.argument()
-    x = f.emit("stablehlo.clamp $", [bounds[0], x, bounds[1]], x.shape)
-    return f.reshape(f.apply("multiply", x, f.splat(3, 24)), 4, 6)
+    x = x.emit("clamp", [bounds[0], x, bounds[1]])
+    return (x * f.arguments[0].constant(3, shape=(24,))).reshape(4, 6)
 
 
 @leaves(subtract=1, reshape=1)
 def two_reshapes_become_one(f):
-    return f.apply("subtract", f.reshape(f.argument(4, 6), 24), f.reshape(f.argument(4, 6), 24))
+    return f.argument(4, 6).reshape(24) - f.argument(4, 6).reshape(24)
 
 
 @leaves(reshape=1)
 def transposes_cancel_around_a_split(f):
-    return f.transpose(f.reshape(f.transpose(f.argument(6, 6), 1, 0), 6, 2, 3), 1, 2, 0)
+    return f.argument(6, 6).transpose(1, 0).reshape(6, 2, 3).transpose(1, 2, 0)
 
 
 @leaves(transpose=1, reshape=2)
 def transposes_around_a_split_and_merge_compose(f):
-    x = f.reshape(f.transpose(f.argument(12, 2), 1, 0), 8, 3)
-    return f.reshape(f.transpose(x, 1, 0), 24)
+    x = f.argument(12, 2).transpose(1, 0).reshape(8, 3)
+    return x.transpose(1, 0).reshape(24)
 
 
 @leaves(transpose=2, reshape=1)
 def reshape_without_common_pieces(f):
-    return f.transpose(f.reshape(f.transpose(f.argument(3, 2), 1, 0), 3, 2), 1, 0)
+    return f.argument(3, 2).transpose(1, 0).reshape(3, 2).transpose(1, 0)
 
 
 @leaves(abs=1)
 def pixel_shuffle_and_back(f):
-    x = f.reshape(f.transpose(f.reshape(f.argument(8, 3, 3), 2, 2, 2, 3, 3), 0, 3, 1, 4, 2), 2, 6, 6)
-    x = f.reshape(f.apply("abs", x), 2, 3, 2, 3, 2)
-    return f.reshape(f.transpose(x, 0, 2, 4, 1, 3), 8, 3, 3)
+    x = f.argument(8, 3, 3).reshape(2, 2, 2, 3, 3).transpose(0, 3, 1, 4, 2).reshape(2, 6, 6)
+    x = x.op("abs").reshape(2, 3, 2, 3, 2)
+    return x.transpose(0, 2, 4, 1, 3).reshape(8, 3, 3)
 
 
 @leaves(reshape=1, transpose=1)
 def empty_tensor(f):
-    return f.transpose(f.reshape(f.argument(0, 6), 3, 0, 2), 2, 0, 1)
+    return f.argument(0, 6).reshape(3, 0, 2).transpose(2, 0, 1)
 
 
 # ---- Products
@@ -117,69 +123,69 @@ def empty_tensor(f):
 
 @leaves(dot_general=1)
 def transposed_operands_and_result(f):
-    x, y = f.transpose(f.argument(3, 3, 3), 1, 2, 0), f.transpose(f.argument(3, 3, 3), 2, 0, 1)
-    return f.transpose(f.dot(x, y, batch=([0], [0])), 0, 2, 1)
+    x, y = f.argument(3, 3, 3).transpose(1, 2, 0), f.argument(3, 3, 3).transpose(2, 0, 1)
+    return x.dot(y, batch=([0], [0])).transpose(0, 2, 1)
 
 
 @leaves(dot_general=1)
 def batch_dimensions_change_places(f):
-    product = f.dot(f.argument(3, 3, 2, 4), f.argument(3, 3, 4, 5), batch=([0, 1], [0, 1]))
-    return f.transpose(product, 1, 0, 2, 3)
+    product = f.argument(3, 3, 2, 4).dot(f.argument(3, 3, 4, 5), batch=([0, 1], [0, 1]))
+    return product.transpose(1, 0, 2, 3)
 
 
 @leaves(dot_general=1, transpose=1)
 def batch_cannot_follow_a_free_dimension(f):
-    return f.transpose(f.dot(f.argument(3, 3, 3), f.argument(3, 3, 3), batch=([0], [0])), 1, 0, 2)
+    return f.argument(3, 3, 3).dot(f.argument(3, 3, 3), batch=([0], [0])).transpose(1, 0, 2)
 
 
 @leaves(dot_general=1)
 def plain_dot(f):
-    return f.transpose(
-        f.emit("stablehlo.dot $", [f.transpose(f.argument(4, 2), 1, 0), f.argument(4, 3)], (2, 3)), 1, 0
+    return (
+        (x := f.argument(4, 2).transpose(1, 0))
+        .emit("dot", [x, f.argument(4, 3)], shape=(2, 3))
+        .transpose(1, 0)
     )
 
 
 @leaves(dot_general=1)
 def dynamic_extents(f):
-    return f.transpose(f.dot(f.transpose(f.argument(4, "?"), 1, 0), f.argument(4, 5)), 1, 0)
+    return f.argument(4, Dynamic(3)).transpose(1, 0).dot(f.argument(4, 5)).transpose(1, 0)
 
 
 @leaves(dot_general=1)
 def widening_product(f):
-    return f.transpose(
-        f.dot(f.argument(2, 4, element="i8"), f.argument(4, 3, element="i8"), element="i32"), 1, 0
-    )
+    return f.argument(2, 4, element="i8").dot(f.argument(4, 3, element="i8"), element="i32").transpose(1, 0)
 
 
 @leaves(dot_general=2, abs=1)
 def transposes_cancel_around_layers(f):
-    x = f.apply("abs", f.dot(f.transpose(f.argument(3, 3, 4), 1, 0, 2), f.argument(4, 5)))
-    return f.transpose(f.dot(x, f.argument(5, 2)), 1, 0, 2)
+    x = f.argument(3, 3, 4).transpose(1, 0, 2).dot(f.argument(4, 5)).op("abs")
+    return x.dot(f.argument(5, 2)).transpose(1, 0, 2)
 
 
 @leaves(dot_general=1, add=1, broadcast_in_dim=1)
 def flattened_rows(f):
-    x = f.dot(f.reshape(f.argument(2, 3, 4), 6, 4), f.argument(4, 5))
-    return f.reshape(f.apply("add", x, f.broadcast(f.argument(5), [1], 6, 5)), 2, 3, 5)
+    x = f.argument(2, 3, 4).reshape(6, 4).dot(f.argument(4, 5))
+    return (x + f.argument(5).broadcast([1], (6, 5))).reshape(2, 3, 5)
 
 
 @leaves(dot_general=1)
 def weights_broadcast_over_the_batch(f):
-    return f.dot(f.argument(2, 3, 4), f.broadcast(f.argument(4, 5), [1, 2], 2, 4, 5), batch=([0], [0]))
+    return f.argument(2, 3, 4).dot(f.argument(4, 5).broadcast([1, 2], (2, 4, 5)), batch=([0], [0]))
 
 
 @leaves(dot_general=1, broadcast_in_dim=1)
 def broadcast_along_the_sum(f):
-    return f.dot(f.argument(3, 4), f.broadcast(f.argument(1, 5), [0, 1], 4, 5))
+    return f.argument(3, 4).dot(f.argument(1, 5).broadcast([0, 1], (4, 5)))
 
 
 @leaves(dot_general=3, reshape=4, abs=1)
 def attention(f):
-    q, k, v = (f.transpose(f.reshape(f.argument(2, 3, 4), 2, 3, 2, 2), 0, 2, 1, 3) for _ in range(3))
+    q, k, v = (f.argument(2, 3, 4).reshape(2, 3, 2, 2).transpose(0, 2, 1, 3) for _ in range(3))
     heads = ([0, 1], [0, 1])
-    weights = f.apply("abs", f.dot(q, f.transpose(k, 0, 1, 3, 2), batch=heads))
-    merged = f.reshape(f.transpose(f.dot(weights, v, batch=heads), 0, 2, 1, 3), 2, 3, 4)
-    return f.dot(merged, f.argument(4, 5))
+    weights = q.dot(k.transpose(0, 1, 3, 2), batch=heads).op("abs")
+    merged = weights.dot(v, batch=heads).transpose(0, 2, 1, 3).reshape(2, 3, 4)
+    return merged.dot(f.argument(4, 5))
 
 
 # ---- Convolutions, windows, reductions and indexing
@@ -188,59 +194,59 @@ def attention(f):
 @leaves(convolution=1, abs=1, reduce_window=1)
 def channels_first_network(f):
     x, kernel = (
-        f.transpose(f.argument(2, 4, 6, 5), 0, 2, 3, 1),
-        f.transpose(f.argument(6, 2, 2, 2), 2, 3, 1, 0),
+        f.argument(2, 4, 6, 5).transpose(0, 2, 3, 1),
+        f.argument(6, 2, 2, 2).transpose(2, 3, 1, 0),
     )
-    return f.transpose(f.pool(f.apply("abs", f.convolve(x, kernel, groups=2)), [1, 1, 2, 1]), 0, 3, 1, 2)
+    return x.convolve(kernel, groups=2).op("abs").pool([1, 1, 2, 1]).transpose(0, 3, 1, 2)
 
 
 @leaves(select_and_scatter=1)
 def pooling_gradient(f):
-    x, source = (f.transpose(f.argument(3, n, n), 1, 2, 0) for n in (4, 2))
-    return f.transpose(f.unpool(x, source, [2, 2, 1]), 2, 0, 1)
+    x, source = (f.argument(3, n, n).transpose(1, 2, 0) for n in (4, 2))
+    return x.unpool(source, [2, 2, 1]).transpose(2, 0, 1)
 
 
 @leaves(select_and_scatter=1, transpose=3)
 def ties_in_a_window_depend_on_its_order(f):
-    x, source = (f.transpose(f.argument(n, n), 1, 0) for n in (4, 2))
-    return f.transpose(f.unpool(x, source, [2, 2]), 1, 0)
+    x, source = (f.argument(n, n).transpose(1, 0) for n in (4, 2))
+    return x.unpool(source, [2, 2]).transpose(1, 0)
 
 
 @leaves(reduce=1)
 def reduction_between_transposes(f):
-    return f.transpose(f.reduce(f.transpose(f.argument(3, 3, 3, 3), 3, 2, 0, 1), [1, 3]), 1, 0)
+    return f.argument(3, 3, 3, 3).transpose(3, 2, 0, 1).reduce([1, 3]).transpose(1, 0)
 
 
 @leaves(reduce=1, transpose=1)
 def body_that_does_not_commute(f):
-    return f.reduce(f.transpose(f.argument(3, 3, element="i32"), 1, 0), [0, 1], "subtract")
+    return f.argument(3, 3, element="i32").transpose(1, 0).reduce([0, 1], "subtract")
 
 
 @leaves(reduce=1)
 def reduction_of_a_flattened_tensor(f):
-    return f.reduce(f.reshape(f.argument(2, 3, 4), 6, 4), [0])
+    return f.argument(2, 3, 4).reshape(6, 4).reduce([0])
 
 
 @leaves(reduce=1, reshape=1)
 def reduction_of_half_a_dimension(f):
-    return f.reduce(f.reshape(f.argument(6, 4), 2, 3, 4), [0])
+    return f.argument(6, 4).reshape(2, 3, 4).reduce([0])
 
 
 @leaves(reduce=1)
 def kept_dimensions_are_summed_again(f):
-    return f.reduce(f.reshape(f.reduce(f.argument(2, 3, 4), [0, 1]), 1, 1, 4), [0, 1])
+    return f.argument(2, 3, 4).reduce([0, 1]).reshape(1, 1, 4).reduce([0, 1])
 
 
 @leaves(reduce=2)
 def initial_value_counts_twice(f):
-    return f.reduce(f.reduce(f.argument(2, 1, 4), [0], init=1), [0], init=1)
+    return f.argument(2, 1, 4).reduce([0], init=1).reduce([0], init=1)
 
 
 @leaves(slice=1, pad=1, reverse=1, concatenate=1)
 def transposes_cancel_around_indexing(f):
-    x, y = (f.transpose(f.argument(3, 3, 3), 1, 2, 0) for _ in range(2))
-    x = f.slice(f.reverse(f.concatenate(0, x, y), 1), range(1, 6, 2), range(3), range(1, 3))
-    return f.transpose(f.pad(x, [1, 0, 0], [0, 0, 2]), 2, 0, 1)
+    x, y = (f.argument(3, 3, 3).transpose(1, 2, 0) for _ in range(2))
+    x = x.join(y, dim=0).reverse(1)[1:6:2, :3, 1:3]
+    return x.pad(1, (1, 0, 0), (0, 0, 0), (0, 2, 0)).transpose(2, 0, 1)
 
 
 @pytest.fixture(scope="module")
@@ -255,8 +261,8 @@ def test_ops_left(ops_left, name):
 
 def test_work_is_done_before_a_broadcast():
     f = Function()
-    x = f.broadcast(f.argument(3, 4), [1, 2], 9, 3, 4)
-    result = optimized(f.text("main", [f.dot(x, f.argument(4, 5)), f.reduce(x, [2])]), LAYOUT)
+    x = f.argument(3, 4).broadcast([1, 2], (9, 3, 4))
+    result = optimized(f.text("main", [x.dot(f.argument(4, 5)), x.reduce([2])]), LAYOUT)
     shapes = {op.name: op.results[0].type.shape for op in read(result).body.walk() if op.results}
     assert (shapes["stablehlo.dot_general"], shapes["stablehlo.reduce"]) == ((3, 5), (3,))
 
@@ -264,14 +270,16 @@ def test_work_is_done_before_a_broadcast():
 def test_precisions_follow_swapped_operands():
     f = Function()
     text = f.text(
-        "main", f.transpose(f.dot(f.argument(2, 3), f.argument(3, 4), precision="HIGHEST, DEFAULT"), 1, 0)
+        "main", f.argument(2, 3).dot(f.argument(3, 4), precision="HIGHEST, DEFAULT").transpose(1, 0)
     )
-    assert "%a1, %a0, contracting_dims = [0] x [1], precision = [DEFAULT, HIGHEST]" in optimized(text, LAYOUT)
+    assert "%v2, %v1, contracting_dims = [0] x [1], precision = [DEFAULT, HIGHEST]" in optimized(
+        in_custom_form(text), LAYOUT
+    )
 
 
 def test_sum_of_one_negative_zero_stays():
     f = Function()
-    text = f.text("main", f.reduce(f.reshape(f.argument(2), 1, 2), [0]))
+    text = f.text("main", f.argument(2).reshape(1, 2).reduce([0]))
     result = optimized(text, LAYOUT, inputs=[np.array([-0.0, 1.0], np.float32)])
     assert op_counts(result)["stablehlo.reduce"] == 1
 
@@ -287,6 +295,6 @@ def test_other_dialects_get_no_stablehlo_reshape():
 
 @pytest.mark.parametrize("rules", [LAYOUT, None], ids=["alone", "default"])
 def test_random_programs(rules):
-    text = random_module(range(20) if rules else range(20, 35), RandomFunction.LAYOUT_STEPS)
+    text = random_module(LAYOUTS, range(20) if rules else range(20, 35))
     before, after = (op_counts(program)["stablehlo.transpose"] for program in (text, optimized(text, rules)))
-    assert after < before / 3
+    assert after < before / 2

@@ -1,22 +1,18 @@
 """The identities of elementwise ops. A case is its types, its program, and all the ops that must be left."""
 
-import random
 from math import inf
 
 import pytest
 
 from tests.meaning import RULES
-from tests.rules.traced_programs import INFINITIES, array, is_float, optimize_all
+from tests.rules.cases import optimize_all
 
 F, I, U, B = "4x8xf32", "4x8xi32", "4x8xui8", "4x8xi1"  # noqa: E741
 BIG = (64, 4, 8)
 
 
 def pooled(x, window, low):
-    attributes = f"window_dimensions = {array([window])}, window_strides = {array([window])}"
-    attributes += f", padding = dense<[[{low}, 0]]> : tensor<1x2xi64>"
-    shape = [(x.shape[0] + low) // window]
-    return x.emit("reduce_window", [x, x.scalar(-inf)], attributes, shape, region=x.body("maximum"))
+    return x.pool([window], init=-inf, padding=[(low, 0)])
 
 
 def spread(x):
@@ -166,63 +162,3 @@ def test_clips_after_pooling_unless_a_window_is_all_padding():
 
 def test_works_without_the_other_rule_files():
     assert optimize_all(SIMPLIFIED, [RULES / "scalars.egg"])["times_one"] == []
-
-
-ELEMENTS = "i1 i4 i8 i32 i64 ui8 ui32 ui64 f16 bf16 f32 f64 f8E5M2 f8E4M3FN f8E4M3FNUZ".split()  # noqa: SIM905
-DIRECTIONS = ["EQ", "NE", "LT", "LE", "GT", "GE"]
-
-
-def special_number(rng, element):
-    if is_float(element):
-        return rng.choice([0.0, -0.0, 1, -1, 2, 0.5, 3, *([inf, -inf] if element in INFINITIES else [])])
-    width = int(element.lstrip("ui"))
-    if element[0] == "u" or width == 1:
-        return rng.choice([0, 1, 2, 4, -1]) % 2**width
-    return rng.choice([0, 1, -1, 2, 4, -(2 ** (width - 1)), 2 ** (width - 1) - 1])
-
-
-def random_step(rng, values):
-    x = rng.choice(values[-3:])
-    element = x.element
-
-    def other(element=element):
-        alike = [y for y in values if y.element == element]
-        return rng.choice(alike) if alike and rng.random() < 0.6 else x.like(special_number(rng, element))
-
-    unary, binary = ["not"], ["and", "or", "xor", "add", "multiply", "maximum", "minimum"]
-    if is_float(element):
-        unary, binary = ["negate", "abs", "floor", "ceil", "sign"], [*binary[3:], "subtract", "divide"]
-    elif element != "i1":
-        unary, binary = [*unary, "negate"], [*binary, "subtract", "divide", "remainder", "shift_left"]
-    conditions = [y for y in values if y.element == "i1"]
-    operands = rng.sample([x, other()], 2)
-    match rng.randrange(10):
-        case 0 | 1:
-            return x.op(rng.choice(unary))
-        case 2:
-            return x.to(rng.choice(ELEMENTS))
-        case 3:
-            return operands[0].compare(rng.choice(DIRECTIONS), operands[1])
-        case 4:
-            return operands[0].compare(rng.choice(DIRECTIONS), operands[1]).select(*rng.sample(operands, 2))
-        case 5 if conditions:
-            return rng.choice(conditions).select(*operands)
-    return operands[0].op(rng.choice(binary), operands[1])
-
-
-def random_program(seed):
-    def build(x, y, row, one):
-        rng = random.Random(seed)
-        values = [row.broadcast([1], x.shape), one.broadcast([], x.shape), x, y]
-        rng.shuffle(values)
-        for _ in range(10):
-            values.append(random_step(rng, values))
-        return values[5::2]
-
-    element = ELEMENTS[seed % len(ELEMENTS)]
-    return f"4x8x{element} 4x8x{element} 8x{element} {element}", build
-
-
-def test_random_programs_keep_their_meaning():
-    left = optimize_all({f"seed{seed}": random_program(seed) for seed in range(60)})
-    assert any(len(ops) < 10 for ops in left.values())

@@ -1,12 +1,12 @@
 """Slices, pads, concatenations and reverses. A case is its types, its program and the ops that are left."""
 
-import random
 from functools import reduce
 
 import pytest
 
 from tests.meaning import RULES, function, optimized
-from tests.rules.traced_programs import array, optimize_all
+from tests.rules.cases import optimize_all
+from tests.tensors import array
 
 ROW, GRID = "12xf32", "6x8xf32"
 
@@ -20,10 +20,6 @@ def gathered(x, index, sizes, shape):
 def with_lists(op, operands, lists, shape):
     x = operands[0]
     return x.emit(op, [*operands, *(x.constant(items, "i64") for items in lists)], shape=shape)
-
-
-def summed(x, init):
-    return x.emit("reduce", [x, init], f"dimensions = {array([0])}", x.shape[1:], region=x.body("add"))
 
 
 SIMPLIFIED = {
@@ -93,7 +89,7 @@ SIMPLIFIED = {
         "slice",
     ),
     "known_reshape": (GRID, lambda x: with_lists("dynamic_reshape", [x], [[8, 6]], [8, 6]), "reshape"),
-    "sum_of_nothing": ("0x3xi32 i32", lambda x, init: summed(x, x.scalar(0)), "constant"),
+    "sum_of_nothing": ("0x3xi32 i32", lambda x, init: x.reduce([0]), "constant"),
     "iota_moved": ("8x8xi32", lambda x: x.iota(0).transpose(1, 0)[2:, :5], "iota"),
     "transposes_cancel": (
         f"{GRID} {GRID} i32",
@@ -153,67 +149,3 @@ def test_zero_pad_keeps_the_type_that_its_users_expect(given, stated):
     pad = f"%r = stablehlo.pad %x, %v, low = [0], high = [0], interior = [0] : (T, tensor<f32>) -> {stated}"
     result = optimized(function(pad, T=given, arguments="%x: T, %v: tensor<f32>", results=stated))
     assert f"return %r : {stated}" in result
-
-
-def random_slice(rng, extent):
-    if rng.random() < 0.35:
-        return slice(None)
-    start = rng.randrange(extent // 2 + 1)
-    return slice(
-        start, rng.randint(min(extent, start + (rng.random() < 0.95)), extent), rng.choice([1, 1, 2, 3, 4])
-    )
-
-
-def random_edge(rng, extent):
-    gap = rng.choice([0, 0, 1, 2, 3])
-    span = extent + max(extent - 1, 0) * gap
-    low = rng.randint(-min(span, 2), 3)
-    return (low, rng.randint(-min(span + min(low, 0), 2), 3), gap) if rng.random() < 0.7 else (0, 0, 0)
-
-
-def random_step(rng, values, value, index):
-    x = rng.choice(values[-2:])
-    dim = rng.randrange(2)
-    starts = [rng.choice([index, rng.randint(-2, 8), 0]) for _ in range(2)]
-    match rng.randrange(13) if max(x.shape) < 30 else 0:
-        case 0 | 1 | 2:
-            return x[tuple(random_slice(rng, extent) for extent in x.shape)]
-        case 3 | 4:
-            return x.pad(rng.choice([value, value, 1]), *(random_edge(rng, extent) for extent in x.shape))
-        case 5:
-            fitting = [x.like(1), *(y for y in values if y.shape[1 - dim] == x.shape[1 - dim])]
-            return rng.choice(fitting).join(x, *rng.choices(fitting, k=rng.randrange(3)), dim=dim)
-        case 6:
-            cut, stride = rng.randint(0, x.shape[dim]), rng.choice([1, 1, 2])
-            parts = slice(0, cut, stride), slice(min(x.shape[dim], cut + rng.randrange(2)), None, stride)
-            first, second = (x[(slice(None), part) if dim else (part, slice(None))] for part in parts)
-            return first.join(second, dim=dim)
-        case 7:
-            return x.reverse(*rng.sample(range(2), rng.randint(1, 2)))
-        case 8:
-            return x.read(starts, [rng.randint(min(1, extent), extent) for extent in x.shape])
-        case 9:
-            fitting = [y for y in values if y.shape[0] <= x.shape[0] and y.shape[1] <= x.shape[1]]
-            return rng.choice([x, x.like(0)]).write(rng.choice(fitting), starts)
-        case 10:
-            return x.transpose(1, 0)
-        case 11 if x.shape[0]:
-            return x[:1, :].broadcast([dim, 1 - dim], (x.shape[1], 4) if dim else (4, x.shape[1]))
-    return x + rng.choice([x.like(1), x.reverse(dim), x, x if x.element[0] != "f" else x.op("tanh")])
-
-
-def random_program(seed):
-    def build(x, y, value, index):
-        rng = random.Random(seed)
-        values = [y, x]
-        for _ in range(7):
-            values.append(random_step(rng, values, value, index))
-        return values[4::2]
-
-    element = ["f32", "i8", "bf16", "ui32", "i1", "complex<f32>"][seed % 6]
-    return f"5x6x{element} 6x6x{element} {element} i32", build
-
-
-def test_random_programs_keep_their_meaning():
-    left = optimize_all({f"seed{seed}": random_program(seed) for seed in range(48)})
-    assert any(len(ops) < 7 for ops in left.values())
