@@ -2,12 +2,12 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from eqsat_opt.egraph.costs import bytes_of
+from eqsat_opt.frontend.tables import read_table
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.shardings import Axes, Mesh, Sharding, Step
@@ -37,13 +37,7 @@ class Machine:
 
     @staticmethod
     def read(source: Source) -> "Machine":
-        try:
-            table = tomllib.loads(source.text)
-        except tomllib.TOMLDecodeError as error:
-            place = re.search(r" \(at (?:line (\d+), column (\d+)|end of document)\)", str(error))
-            line, column = place.groups("1") if place else ("1", "1")
-            offset = sum(map(len, source.text.splitlines(True)[: int(line) - 1])) + int(column) - 1
-            raise Error(str(error)[: place.start() if place else None], Location(source, offset)) from None
+        table = read_table(source)
         axes = table.pop("axes", {})
         if not isinstance(axes, dict) or not all(isinstance(entry, dict) for entry in axes.values()):
             raise Error("expected a table [axes.NAME] for each mesh axis", place_of(source, "axes"))

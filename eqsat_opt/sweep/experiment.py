@@ -3,8 +3,8 @@
 import difflib
 import glob
 import math
+import os
 import re
-import tomllib
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from itertools import product
@@ -14,6 +14,7 @@ from typing import Any
 
 from eqsat_opt.egraph.extractors import EXTRACTS
 from eqsat_opt.egraph.limits import Limits
+from eqsat_opt.frontend.tables import read_table
 from eqsat_opt.ir.location import Error, Location, Source
 
 PACKAGED = "packaged"
@@ -48,26 +49,7 @@ class Experiment:
 
 def read_experiment(path: str | PathLike[str]) -> Experiment:
     source = Source.read(path)
-    try:
-        return _Reader(source, Path(path).parent).experiment(tomllib.loads(source.text))
-    except tomllib.TOMLDecodeError as error:
-        raise _syntax_error(source, str(error)) from None
-
-
-def _syntax_error(source: Source, message: str) -> Error:
-    reason, _, place = message.rpartition(" (at ")
-    line, column = map(int, re.findall(r"\d+", place) or (source.text.rstrip().count("\n") + 1, 1))
-    lines = source.text.split("\n")
-    hints = {
-        "[\u2018\u2019\u201c\u201d]": "use straight quotes",
-        "[\u00a0\u200b]": "the line holds a space that is not a plain one",
-        r"\\": "write / in paths, or put them in single quotes",
-        r"\b(True|False|TRUE|FALSE)\b": "true and false are in lower case",
-        r"=[\s\[]*(?!true|false)[A-Za-z./*]": "put text in quotes",
-    }
-    hint = next((f"; {text}" for pattern, text in hints.items() if re.search(pattern, lines[line - 1])), "")
-    offset = sum(len(text) + 1 for text in lines[: line - 1]) + column - 1
-    return Error(f"this is not valid TOML: {reason}{hint}", Location(source, offset))
+    return _Reader(source, Path(path).parent).experiment(read_table(source))
 
 
 class _Reader:
@@ -138,9 +120,9 @@ class _Reader:
         names: dict[Path, str] = {}
         for pattern in patterns:
             full = str(Path(pattern).expanduser()) if pattern.startswith("~/") else pattern
-            is_plain = (self.folder / full).exists()
+            is_plain = os.path.exists(self.folder / full)
             found = [full] if is_plain else sorted(glob.glob(full, root_dir=self.folder, recursive=True))
-            found = [name for name in found if (self.folder / name).is_file()]
+            found = [name for name in found if os.path.isfile(self.folder / name)]
             if not found:
                 hint = (
                     f"name the files in it, as in '{Path(pattern, '*')}'"

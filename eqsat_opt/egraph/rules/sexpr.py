@@ -7,6 +7,7 @@ from eqsat_opt.ir.location import Error, Location, Source
 
 MAX_NESTING = 100
 
+_MOST_DIGITS = 400
 _TOKEN = re.compile(r';.*|[()]|"(?:[^"\\]|\\[nt"\\])*+"|[^\s;()"]+|"')
 _COMMAND_START = re.compile(r"^\(", re.MULTILINE)
 _LITERAL = re.compile(r'".*|[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|true|false|NaN|-?inf', re.DOTALL)
@@ -81,6 +82,8 @@ def read(source: Source) -> list[Group]:
             )
         elif not token.isascii() and not token.isprintable():
             raise Error("this is not UTF-8 text", where)
+        elif len(token) > _MOST_DIGITS and token.lstrip("-").isdigit():
+            raise Error(f"this number has more than {_MOST_DIGITS} digits", where)
         else:
             item = Atom(token.replace("\n", "\\n"))
             item.location = where
