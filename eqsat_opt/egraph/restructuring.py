@@ -12,7 +12,7 @@ from eqsat_opt.egraph.structure import COUNTED_LOOPS, Structure, effects_of, swi
 from eqsat_opt.ir.affine import Constant, Dim, Symbol, cost
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.operations import Block, Operation, Region, Value
-from eqsat_opt.ir.regions import is_open
+from eqsat_opt.ir.regions import is_open, last_of
 from eqsat_opt.ir.types import Type
 
 REQUESTS = (
@@ -82,9 +82,7 @@ class Restructuring:
         return self.has_changed
 
     def _resolved(self, value: Value) -> Value:
-        while value in self.replacements:
-            value = self.replacements[value]
-        return value
+        return last_of(value, self.replacements)
 
     def _replace(self, old: list[Value], new: list[Value]) -> None:
         self.replacements |= zip(old, new, strict=True)

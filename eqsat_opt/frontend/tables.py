@@ -42,4 +42,4 @@ def _syntax_error(source: Source, message: str) -> Error:
     }
     hint = next((f"; {text}" for pattern, text in hints.items() if re.search(pattern, lines[line - 1])), "")
     offset = sum(len(text) + 1 for text in lines[: line - 1]) + column - 1
-    return Error(f"this is not valid TOML: {reason}{hint}", Location(source, offset))
+    return Error(f"{reason} in this TOML{hint}", Location(source, offset))

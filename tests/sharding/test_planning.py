@@ -212,7 +212,7 @@ def test_the_memory_cap_holds_and_its_error_gives_the_least_that_can(tmp_path):
         ("flops = 1\nspeed = 3", "2:1: error: unknown key 'speed'"),
         ("memory = -1", "1:1: error: 'memory' must be a positive number"),
         ("\n[axes.q]\nlatency = 1", "2:7: error: no mesh has an axis 'q'"),
-        ("flops = 1\nmemory = = 2", "2:10: error: this is not valid TOML: Invalid value"),
+        ("flops = 1\nmemory = = 2", "2:10: error: Invalid value"),
     ],
 )
 def test_a_bad_machine_file(tmp_path, content, message):

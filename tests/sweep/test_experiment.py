@@ -54,10 +54,10 @@ def test_the_example_is_valid():
     [
         ("", "1:1: error: the experiment has no inputs"),
         ('input = "a.mlir"', "1:1: error: unknown key 'input'; did you mean 'inputs'"),
-        ("inputs = [a.mlir]", "1:11: error: this is not valid TOML: .*put text in quotes"),
+        ("inputs = [a.mlir]", "1:11: error: .*put text in quotes"),
         ("inputs = [\u201ca.mlir\u201d]", "use straight quotes"),
         ('inputs = ["models\\a.mlir"]', "write / in paths"),
-        ('inputs = ["a.mlir"\n', "1:1: error: this is not valid TOML: Unclosed array"),
+        ('inputs = ["a.mlir"\n', "1:1: error: Unclosed array"),
         ('inputs = "c.mlir"', "no file matches 'c.mlir'"),
         ('inputs = "."', r"name the files in it, as in '\*'"),
         ("inputs = []", r"'inputs' takes paths, not \[\]"),
