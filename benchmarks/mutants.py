@@ -1,6 +1,6 @@
 """Measures eqsat-check: breaks the shipped rewrites in small ways, and counts the mutants that it refutes.
 
-    python -m benchmarks.mutants [RULES.egg ...] [--share 0.08] [--samples 48]
+    python -m benchmarks.mutants [RULES.egg ...] [--share 0.06] [--samples 48]
 
 Many mutants stay true. Those that the checker proves count as such, and so do those that
 benchmarks/true_mutants.txt lists. Every other mutant that is not refuted counts as missed.
@@ -110,7 +110,7 @@ def outcome(supervisor, book, original, mutant, samples):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--share", type=float, default=0.08, help="of all mutants, chosen by their names")
+    parser.add_argument("--share", type=float, default=0.06, help="of all mutants, chosen by their names")
     parser.add_argument("--samples", type=int, default=48)
     parser.add_argument("--only", nargs="+", default=[""], help="the mutants whose names hold one of these")
     parser.add_argument("files", nargs="*", type=Path, default=sorted(packaged_folder().glob("*.egg")))

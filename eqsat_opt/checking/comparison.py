@@ -119,14 +119,18 @@ class _Trial:
 
     def finding(self) -> Finding:
         left, right = self.claim.left, self.claim.right
-        if not all(has_dtype(type) for type in self.types.values()):
-            raise NoMeaning("it makes values of a type that the interpreter lacks")
+        self._require_dtypes(self.left_nodes)
         if self.stock.book.functions[left.name].output == "Value":
-            first, second = self.evaluator.type_of(left), self.evaluator.type_of(right)
+            first = self.evaluator.type_of(left)
+            if self.stock.takes_given_type(right.name):
+                # With no shape rule to stop it, the optimizer takes even an op that cannot run.
+                self.evaluator.types.setdefault(right, self.stock.type_of(right) or first)
+            second = self.evaluator.type_of(right)
             if not first.is_compatible_with(second):
                 return self._counterexample(self._drawn(0), f"the types differ: {first} and {second}")
             if first != second:
                 raise NoMeaning("one side has a more static type than the other, so they are never united")
+        self._require_dtypes(self.nodes)
         if remark := self._invalid_op():
             return self._counterexample(self._drawn(0), remark)
         if (inputs := self._search()) is not None:
@@ -137,6 +141,10 @@ class _Trial:
             self.types[left].element for _ in [0] if left in self.types
         }
         return Holds(frozenset(found), self.leeway.value)
+
+    def _require_dtypes(self, nodes: list[Term]) -> None:
+        if not all(has_dtype(self.types[node]) for node in nodes if node in self.types):
+            raise NoMeaning("it has values of a type that the interpreter lacks")
 
     def _invalid_op(self) -> str | None:
         for node, call in self.calls.items():

@@ -41,10 +41,12 @@ def test_true_scalar_rules_are_proved_for_stated_types(verdicts):
             "both ways": "birewrite (arith.muli x (arith.addi y z)) (arith.addi (arith.muli x y) (arith.muli x z))",
             "affine": "(Mod (Add x (Mul y (Num 8))) (Num 4)) (Mod x (Num 4))",
             "reals": "(math.log (math.exp x)) x :ruleset fast-math",
-        }
+            "own table": "(arith.negf (arith.negf x)) x :when ((= a (bit false)) (= 1 (+ a 1)))",
+        },
+        "(function bit (bool) i64 :merge old) (set (bit false) 0)",
     )
     assert set(statuses(found).values()) == {"proved"}, statuses(found)
-    assert len(found) == 8
+    assert len(found) == 9
     assert found["wraps"].detail == "for i1 i8 i16 i32 i64 index"
     assert found["rare guard"].detail == "for i32 i64 index"
     assert found["affine"].detail == "for all integers"
