@@ -58,7 +58,7 @@ def partial(d, x):
             x,
             filled(d, x, d.habit([0, 1, 2, 3])),
         )
-    is_checked = not x.container and not d.habits.get("is in lanes") and d.chance(0.4)
+    is_checked = not x.container and not d.is_in_lanes and d.chance(0.4)
     return apply(
         d, d.habit(_DIVISIONS), x, d.partner(x) if is_checked else filled(d, x, d.habit([1, 2, 4, 3, -2]))
     )

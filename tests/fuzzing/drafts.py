@@ -57,7 +57,8 @@ class Draft(Function):
         self.sizes += [0] * (self.chance(0.07) and not theme.least_extent)
         if theme.dynamic and self.chance(0.2):
             self.sizes.append(self.rng.choice(theme.dynamic)(DYNAMIC_EXTENT))
-        self.values, self.definitions, self.habits, self.depth = [], [], {}, 0
+        self.values, self.definitions, self.habits, self.lists = [], [], {}, {}
+        self.depth, self.is_in_lanes = 0, False
 
     def program(self):
         """The function, after the private ones that it calls."""

@@ -204,11 +204,11 @@ def index_selected(d, x):
 def _listed(d, numbers):
     """A list of integers, which the rules can sometimes not see through."""
     numbers = tuple(map(int, numbers))
-    if (earlier := d.habits.get(numbers)) in d.values and d.chance(0.7):
+    if (earlier := d.lists.get(numbers)) in d.values and d.chance(0.7):
         return earlier
     listed = d.constant([len(numbers)], "i64", literal=dense(numbers, "i64"))
-    d.habits[numbers] = listed.op("optimization_barrier") if d.chance(0.3) else listed
-    return d.habits[numbers]
+    d.lists[numbers] = listed.op("optimization_barrier") if d.chance(0.3) else listed
+    return d.lists[numbers]
 
 
 def _loosened(d, shape):

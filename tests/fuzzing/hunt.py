@@ -7,10 +7,12 @@ import argparse
 import random
 import re
 import sys
+import traceback
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import pairwise
 
 from tests.frontend.oracles import MARKER
@@ -120,15 +122,19 @@ def main():
     )
     arguments, tallies = parser.parse_args(), defaultdict(Counter)
     seeds = range(arguments.seed, arguments.seed - (-arguments.programs // _BATCH))
-    with ProcessPoolExecutor(arguments.jobs) as pool:
-        for found in pool.map(partial(_hunt, arguments), seeds):
-            for title, counts in found.items():
+    pool = ProcessPoolExecutor(arguments.jobs)
+    with suppress(KeyboardInterrupt):
+        for done in as_completed([pool.submit(_hunt, arguments, seed) for seed in seeds]):
+            if error := done.exception():
+                traceback.print_exception(error)
+            for title, counts in ({"faults": ["of the hunt itself"]} if error else done.result()).items():
                 tallies[title].update(counts)
             print(
                 f"{tallies['programs']['in all']} programs, {tallies['faults'].total()} faults",
                 file=sys.stderr,
             )
     print(_summary(tallies), file=sys.stderr)
+    pool.shutdown(cancel_futures=True)
     return bool(tallies["faults"].total())
 
 

@@ -74,11 +74,11 @@ def _scalar_body(d, build, operands):
         del d.values[-len(arguments) :]
         return build(*arguments)
 
-    steps, d.steps, d.habits["is in lanes"] = d.steps, arith.STEPS, True
+    steps, d.steps, d.is_in_lanes = d.steps, arith.STEPS, True
     try:
         return d.region(without_outputs, [((), x.element, "") for x in operands], "linalg.yield")
     finally:
-        d.steps, d.habits["is in lanes"] = steps, False
+        d.steps, d.is_in_lanes = steps, False
 
 
 def _transpose(d, x, order):
