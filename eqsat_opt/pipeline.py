@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -19,7 +19,6 @@ from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.egraph.trace import Trace
 from eqsat_opt.frontend.parser import parse, split_cases
-from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error, Source, diagnostic
 from eqsat_opt.ir.operations import Module
 from eqsat_opt.settings import VIEWS, Settings, Target
@@ -202,11 +201,6 @@ def optimize_module(module: Module, rules: RulePaths | None = None) -> Statistic
         for error in engine.optimize([module]).values():
             raise error
     return engine.statistics
-
-
-def simplify_expressions(exprs: Sequence[AffineExpr], rules: RulePaths | None = None) -> list[AffineExpr]:
-    with Supervisor() as supervisor:
-        return Engine(supervisor, load_program(rules)).simplify(exprs)
 
 
 @contextmanager

@@ -116,8 +116,3 @@ def indexing_maps(op: Operation) -> tuple[AffineMap, ...]:
         return Binary("+", scaled(letter.lower(), stride), scaled(_WINDOW_OFFSETS[letter.lower()], dilation))
 
     return tuple(AffineMap(len(loops), 0, tuple(map(index, letters))) for letters in nest[:3])
-
-
-def iterator_types(op: Operation) -> tuple[str, ...]:
-    nest = NESTS[op.name]
-    return tuple("parallel" if letter in nest.output else "reduction" for letter in nest.loops)

@@ -11,9 +11,11 @@ import eqsat_opt
 from benchmarks.affine import MLIR_OPT, aliased_maps, left_by_mlir_opt, maps_in, module_of
 from benchmarks.affine_maps import FAMILIES, compiler_maps, random_expression
 from benchmarks.affine_values import counterexample, parts
+from eqsat_opt.egraph.engine import Engine
+from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.affine import parse_affine
 from eqsat_opt.ir.affine import Binary, Constant, Dim, cost, substitute
-from eqsat_opt.pipeline import simplify_expressions
 
 AFFINE = [Path(__file__).parents[2] / "rules/affine.egg"]
 DIMS = [Dim(0), Dim(1), Dim(2)]
@@ -91,6 +93,11 @@ STAYS = [
     f"(d0 floordiv {MAX}) floordiv 2",
 ]
 CASES = DIGITS | PADDING | RANGES | SYMBOLS | WRITING | SIGNS | {text: text for text in STAYS}
+
+
+def simplify_expressions(exprs, rules):
+    with Supervisor() as supervisor:
+        return Engine(supervisor, load_program(rules)).simplify(exprs)
 
 
 def expression(text):
