@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.ir.operations import Operation, Value
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.collectives import POSITION, Collectives
@@ -54,7 +55,7 @@ def _retyped(op: Operation) -> str:
 
 def start_sum_once(op: Operation, result: Sharding, out: Collectives) -> None:
     """Of the devices whose parts will be added up, only the first starts from the op's initial value."""
-    if result.reducer != "sum" or not (op.dialect == "linalg" or op.name == "stablehlo.scatter"):
+    if result.reducer != "sum" or not (op.dialect == "linalg" or as_stablehlo(op.name) == "stablehlo.scatter"):
         return
     at = -1 if op.dialect == "linalg" else 0
     initial = op.operands[at]
@@ -78,8 +79,8 @@ def shift_indices(op: Operation, operand: Sharding, whole: Type, out: Collective
 
     For a gather, it returns where they lie among its rows. A scatter skips the other indices by itself.
     """
-    is_gather = op.name == "stablehlo.gather"
-    if not is_gather and op.name != "stablehlo.scatter":
+    is_gather = as_stablehlo(op.name) == "stablehlo.gather"
+    if not is_gather and as_stablehlo(op.name) != "stablehlo.scatter":
         return None
     index_map = op.attributes["start_index_map" if is_gather else "scatter_dims_to_operand_dims"]
     dropped = op.attributes["collapsed_slice_dims" if is_gather else "inserted_window_dims"]

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.ir.operations import Block, Operation, Value
+from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.annotations import text_op
 from eqsat_opt.sharding.manual import manual_computation
 from eqsat_opt.sharding.plan import Plan
@@ -15,6 +17,8 @@ from eqsat_opt.sharding.shardings import Sharding, Step
 _RESTATES_OPERANDS = ("stablehlo.convolution", "stablehlo.gather", "stablehlo.scatter")
 # XLA gathers the operand of these however it is split, unless it is told to run them on each tile.
 _GATHERS_OPERAND = ("chlo.top_k",)
+# Of the integers that XLA can add up across devices.
+_WIDTHS = (8, 16, 32, 64)
 
 
 class Pinner(Rewriter):
@@ -29,12 +33,11 @@ class Pinner(Rewriter):
         self.unreduced |= {op.results[0] for op in plan.annotations.pins if op.operands[0] in self.unreduced}
 
     def operation(self, op: Operation) -> list[Value]:
-        if (
-            op.name in _GATHERS_OPERAND
-            and (sharding := self.plan.needed.get((op, 0)))
-            and sharding.split_axes
-        ):
+        sharding = self.plan.needed.get((op, 0))
+        if sharding and sharding.split_axes and op.name in _GATHERS_OPERAND:
             return self._on_tiles(op, sharding)
+        if sharding and self._sums_float_rows(op):
+            return self._on_bits(op, sharding)
         pin = self.plan.annotations.pins.get(op)
         if pin is None or pin.annotation.open_dims or pin.annotation.sharding.partial:
             return super().operation(op)
@@ -58,6 +61,25 @@ class Pinner(Rewriter):
         )
         return self.operations[-1].results
 
+    def _sums_float_rows(self, op: Operation) -> bool:
+        if as_stablehlo(op.name) != "stablehlo.gather" or op.results[0] in self.unreduced:
+            return False
+        type, defined = op.results[0].type, self.plan.defined.get(op.results[0])
+        return bool(defined and defined.partial) and "f" in type.element and type.element_bits in _WIDTHS
+
+    def _on_bits(self, gather: Operation, sharding: Sharding) -> list[Value]:
+        """XLA adds the other devices' zeros to a gathered row, which would turn -0.0 into 0.0.
+
+        The result stays in bits until it is used, so that its sum can still become a reduce-scatter."""
+        table, starts = gather.operands
+        bits = self._constrained(self._bitcast(table, _bits_of(table.type)), sharding)
+        result = replace(gather.results[0], type=_bits_of(gather.results[0].type))
+        return [self.add(replace(gather, operands=[bits, starts], results=[result], written=None))]
+
+    def _bitcast(self, value: Value, type: Type) -> Value:
+        template = f'"stablehlo.bitcast_convert"(%) : ({value.type}) -> {type}'
+        return self.add(text_op(template, [value], [type], self.location))
+
     def definition(self, value: Value, made: Value) -> Value:
         if value in self.plan.constants or made in self.pinned or not made.type.rank:
             return made
@@ -71,6 +93,9 @@ class Pinner(Rewriter):
 
     def input(self, op: Operation, index: int, value: Value) -> Value:
         made = super().input(op, index, value)
+        if made.type != value.type:
+            floats = self._bitcast(made, value.type)
+            return self._constrained(floats, self.pinned[made]) if made in self.pinned else floats
         if op.name in _RESTATES_OPERANDS and self.plan.routes.get(value) and made in self.pinned:
             return self._constrained(made, self.pinned[made])
         return made
@@ -95,3 +120,7 @@ class Pinner(Rewriter):
         result = self.add(text_op(template, [value], [type], self.location))
         self.pinned[result] = sharding
         return result
+
+
+def _bits_of(type: Type) -> Type:
+    return type.with_element(f"i{type.element_bits}")
