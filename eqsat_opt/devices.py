@@ -10,6 +10,7 @@ import highspy
 from eqsat_opt.backend.arrays import array_of
 from eqsat_opt.egraph.costs import bytes_of
 from eqsat_opt.egraph.facts import Facts, write_term
+from eqsat_opt.egraph.highs import new_solver
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.saturation import saturate
@@ -111,8 +112,7 @@ def _bytes(type: Type) -> int:
 
 
 def _cheapest(costs: Costs, transfers: Mapping[Value, float], seconds: float) -> dict[Operation, str]:
-    solver = highspy.Highs()  # type: ignore[no-untyped-call]
-    solver.silent()
+    solver = new_solver()
     for option, value in (("time_limit", seconds), ("mip_rel_gap", 0.0), ("mip_abs_gap", 0.0)):
         solver.setOptionValue(option, value)
     # On a tie, an op stays where it is.
@@ -131,7 +131,8 @@ def _cheapest(costs: Costs, transfers: Mapping[Value, float], seconds: float) ->
                 solver.addConstr(copies[operand, device] + sources.get(device, 0) >= is_here)
     solver.solve()
     if solver.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
-        return {}
+        # Time ran out, so the transfers go unweighed.
+        return {op: min(each, key=each.__getitem__) for op, each in costs.items()}
     chosen = solver.getSolution().col_value
     return {op: max(devices, key=lambda name: chosen[devices[name].index]) for op, devices in runs.items()}
 

@@ -5,15 +5,15 @@ A block is loaded as a whole, so this happens before loading.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.signatures import element_of
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.ir.cloning import clone_operations
 from eqsat_opt.ir.operations import Block, Module, Operation, Style, Value
-from eqsat_opt.ir.regions import open_blocks
-from eqsat_opt.ir.syntax import SYMBOL
+from eqsat_opt.ir.regions import last_of, open_blocks
+from eqsat_opt.ir.symbols import mentioned_symbols, symbol_name, symbols_in
 from eqsat_opt.ir.types import Type
 
 # Beyond this depth of calls, a function is left as it is.
@@ -73,7 +73,8 @@ class _Inliner:
                 block.operations = [
                     new for op in block.operations for new in self._expanded(op, replacements, depth)
                 ]
-            function.regions[0].replace_uses({old: _last(old, replacements) for old in replacements})
+            # A function that returns its argument makes a chain.
+            function.regions[0].replace_uses({old: last_of(old, replacements) for old in replacements})
             self.can_inline[function] = self._is_worth_inlining(function)
         return self.can_inline.get(function, False)
 
@@ -130,7 +131,7 @@ class _OpInliner(_Inliner):
         if op.name not in self.callers:
             return [op]
         key = self.callers[op.name]
-        callee = self.functions.get(op.attributes.get(key) or op.extra_attributes.get(key, "")[1:].strip('"'))
+        callee = self.functions.get(op.attributes.get(key) or symbol_name(op.extra_attributes.get(key, "")))
         if callee is None or not self.finish(callee, depth + 1):
             return [op]
         arguments, results = callee.attributes["function_type"]
@@ -170,24 +171,13 @@ def _means_the_same_anywhere(op: Operation) -> bool:
     return is_known or op.name == "sdy.sharding_constraint"
 
 
-def _last(value: Value, replacements: dict[Value, Value]) -> Value:
-    """A function that returns its argument makes a chain."""
-    while value in replacements:
-        value = replacements[value]
-    return value
-
-
 def _drop_unused(module: Module, block: Block, candidates: set[Operation]) -> None:
-    def names_in(texts: Iterator[str]) -> set[str]:
-        return {name[1:].strip('"') for text in texts if "@" in text for name in re.findall(SYMBOL, text)}
-
     others = [op for op in module.body.walk() if op in candidates]
     inside = {inner for op in others for inner in op.walk()}
-    named = names_in(op.written or "" for op in module.body.walk() if op not in inside) | names_in(
-        iter(module.aliases.values())
-    )
+    named = {name for op in module.body.walk() if op not in inside for name in mentioned_symbols(op)}
+    named.update(symbols_in(" ".join(module.aliases.values())))
     while used := [op for op in others if op.attributes["sym_name"] in named]:
         others = [op for op in others if op not in used]
-        named = names_in(inner.written or "" for op in used for inner in op.regions[0].walk())
+        named = {name for op in used for inner in op.regions[0].walk() for name in mentioned_symbols(inner)}
     dropped = set(others)
     block.operations = [op for op in block.operations if op not in dropped]

@@ -26,6 +26,7 @@ from eqsat_opt.egraph.terms import ClassId, Node
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation, Region, Style
+from eqsat_opt.ir.regions import used_values
 from eqsat_opt.legalization import refinement
 from eqsat_opt.legalization.loading import Loader, refusal
 from eqsat_opt.legalization.preparation import prepare
@@ -108,7 +109,7 @@ def _saturated(
 def _require_legal(reading: BlockReading, stop_reason: StopReason) -> None:
     """Raises at the first op that has no legal form, or whose legal form has another type."""
     scope, types = reading.scope, reading.snapshot.types
-    used = {value for op in Region([scope.block]).walk() for value in op.operands} | scope.escaping
+    used = used_values(Region([scope.block])) | scope.escaping
     results = [
         (op, value)
         for op in scope.terms

@@ -10,10 +10,11 @@ from eqsat_opt.egraph.lowering import Scope, values_in
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.location import Error, Location
-from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style, Value
+from eqsat_opt.ir.operations import Module, Operation, Region, Value
 from eqsat_opt.ir.regions import used_across_blocks
 from eqsat_opt.ir.types import DYNAMIC, Type
 from eqsat_opt.legalization.preparation import SOURCE_DIALECTS
+from eqsat_opt.legalization.reducers import reducers_for
 
 # The rules count and add up in these.
 _WORKING_ELEMENTS = ("f32", "i32", "i64")
@@ -115,12 +116,7 @@ class Loader:
         return number
 
     def _add_reducers(self, element: str, location: Location) -> None:
-        scalar = Type.tensor((), element)
-        names = ("and", "or") if element == "i1" else ("add", "multiply")
-        for name in (*names, "maximum", "minimum", "descending"):
-            block = (
-                _comparator(scalar, location) if name == "descending" else _reducer(name, scalar, location)
-            )
+        for name, block in reducers_for(element, location).items():
             body = self.calls.bodies.term(block)
             yielded = type_term(block.operations[-1].operands[0].type)
             self.facts.add(write_term(Term("set", (Term("reducer", (name, element)), body))))
@@ -132,26 +128,3 @@ def _is_batch(type: Type) -> bool:
     return (
         type.rank > 1 and type.shape[0] == DYNAMIC and DYNAMIC not in type.shape[1:] and "f" in type.element
     )
-
-
-def _reducer(name: str, scalar: Type, location: Location) -> Block:
-    op = Operation(
-        f"stablehlo.{name}", [Value(scalar), Value(scalar)], [Value(scalar)], location, style=Style()
-    )
-    return _body(op, [])
-
-
-def _comparator(scalar: Type, location: Location) -> Block:
-    """For a sort of elements with their positions."""
-    order = {
-        "comparison_direction": "GT",
-        "compare_type": "TOTALORDER" if "f" in scalar.element else "NOTYPE",
-    }
-    operands, result = [Value(scalar), Value(scalar)], Value(scalar.with_element("i1"))
-    op = Operation("stablehlo.compare", operands, [result], location, order, style=Style())
-    return _body(op, [Value(scalar.with_element("i32")) for _ in operands])
-
-
-def _body(op: Operation, unused: list[Value]) -> Block:
-    end = Operation("stablehlo.return", list(op.results), [], op.location, style=Style())
-    return Block([op, end], [*op.operands, *unused])

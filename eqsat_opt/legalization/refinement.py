@@ -1,12 +1,14 @@
 """A legalized value has the type that the rules inferred. Its users still get one that they accept."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.signatures import element_of, read_type
 from eqsat_opt.ir.operations import Block, Module, Operation, Region, Style, Value
+from eqsat_opt.ir.regions import used_values
+from eqsat_opt.ir.symbols import mentioned_symbols
 from eqsat_opt.ir.syntax import SYMBOL, group_end, split_list
 from eqsat_opt.ir.types import DYNAMIC, Type
 
@@ -18,13 +20,12 @@ def can_be(stated: Type, inferred: Type) -> bool:
 
 def entry_points(module: Module) -> dict[Block, Operation]:
     """The functions of one block that nothing refers to, by that block. Their results may be refined."""
-    texts = (op.written or "" for op in module.body.walk())
-    symbols = [name[1:].strip('"') for text in texts if "@" in text for name in re.findall(SYMBOL, text)]
+    mentions = Counter(name for op in module.body.walk() for name in mentioned_symbols(op))
     return {
         op.body: op
         for op in module.body.walk()
         if op.name == "func.func" and op.is_decoded and op.regions and len(op.regions[0].blocks) == 1
-        if op.style and symbols.count(op.attributes["sym_name"]) == (not op.style.generic)
+        if mentions[op.attributes["sym_name"]] == mentioned_symbols(op).count(op.attributes["sym_name"])
     }
 
 
@@ -34,7 +35,7 @@ def replace_uses(
     """`function` is given if the block is its body and its results may become more static."""
     if function and block.operations[-1].name == "func.return":
         _refine_results(function, new)
-    used = {value for op in region.walk() for value in op.operands}
+    used = used_values(region)
     casts: dict[Operation | None, list[Operation]] = defaultdict(list)
     replacements, own = dict(new), set(block.operations)
     for old, value in new.items():

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from eqsat_opt.dialects.attribute_kinds import SymbolName
 from eqsat_opt.ir.location import Error, Location
 from eqsat_opt.ir.operations import OPERAND_SLOT, UNKNOWN_TYPE, Module, Operation, Value
+from eqsat_opt.ir.symbols import symbol_name
 from eqsat_opt.ir.syntax import ALIAS
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.shardings import Annotation, Axes, Mesh
@@ -60,7 +62,7 @@ class Symbols:
         return re.sub(ALIAS, lambda alias: self.module.aliases.get(alias[0], alias[0]), text)
 
     def mesh(self, symbol: str, where: Location) -> Mesh:
-        name = symbol.lstrip("@").strip('"')
+        name = symbol_name(symbol)
         if name not in self.meshes:
             known = ", ".join(f"@{name}" for name in self.meshes) or "none"
             raise Error(f"unknown mesh @{name}; the module has {known}", where)
@@ -117,4 +119,4 @@ def text_op(template: str, operands: Sequence[Value], types: Sequence[Type], whe
 
 
 def symbol_of(mesh: Mesh) -> str:
-    return f"@{mesh.name}" if re.fullmatch(r"[A-Za-z_][\w$.]*", mesh.name) else f'@"{mesh.name}"'
+    return SymbolName().write_inline(mesh.name)

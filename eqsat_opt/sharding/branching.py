@@ -23,7 +23,7 @@ _TOLERANCE = 1e-6
 def cheaper(problem: Problem, known_cost: float, deadline: float) -> Choice | None:
     """The best choice found that beats the known cost."""
     model, scale = Model(problem, known_cost, MOST_FLOWS), scale_for(known_cost)
-    model.add_flows(lambda link, tensor: True)
+    model.add_flows()
     solver, picks = model.solver(scale), np.arange(model.pick_count, dtype=np.int32)
     best, limit = None, known_cost * scale * (1 - _LEAST_GAIN)
     pending = [np.concatenate(model.uppers)[picks]]

@@ -1,10 +1,9 @@
 """Groups a module's functions into those that are planned together."""
 
-import re
 from collections.abc import Iterator
 
 from eqsat_opt.ir.operations import Block, Operation
-from eqsat_opt.ir.syntax import SYMBOL
+from eqsat_opt.ir.symbols import mentioned_symbols
 from eqsat_opt.sharding.plan import CALL, MANUAL, planned_ops
 
 
@@ -25,7 +24,7 @@ def call_trees(block: Block) -> Iterator[list[Operation]]:
     for function in functions.values():
         reached = set(planned_ops(function))
         for op in function.regions[0].walk():
-            for name in _mentioned(op) & functions.keys():
+            for name in functions.keys() & mentioned_symbols(op):
                 callers[functions[name]].add(function if op.name == CALL and op in reached else None)
     inner = [op for op in callers if op.attributes["sym_visibility"] == "private" and callers[op]]
     for entry in [function for function in callers if function not in inner]:
@@ -37,16 +36,10 @@ def call_trees(block: Block) -> Iterator[list[Operation]]:
     yield from ([function] for function in inner)
 
 
-def _mentioned(op: Operation) -> set[str]:
-    if op.name == CALL and op.is_decoded:
-        return {op.attributes["callee"]}
-    return {name[1:].strip('"') for name in re.findall(SYMBOL, op.written or "")}
-
-
 def _per_device(functions: dict[str, Operation]) -> list[Operation]:
     """The functions that a manual computation reaches. Their values are one device's tiles."""
     found = [op for function in functions.values() for op in function.walk() if op.name == MANUAL]
     for holder in found:
-        names = {name for op in holder.walk() for name in _mentioned(op)}
+        names = {name for op in holder.walk() for name in mentioned_symbols(op)}
         found += [function for name, function in functions.items() if name in names and function not in found]
     return found

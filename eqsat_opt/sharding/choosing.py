@@ -21,6 +21,9 @@ _SHORTLIST_UNDER_CAP = 3
 """A cap makes the ILP much harder."""
 _MOST_LINKS = 700
 """Beyond this many values, repeated tasks share one shortlist."""
+_EFFORT_WITHOUT_CAP = 3
+_LEAST_SECONDS_TO_FIT = 5
+"""A plan that breaks the cap cannot be written, so the search for one that fits may pass the deadline."""
 
 
 @dataclass
@@ -43,11 +46,14 @@ def choose(tasks: Problem, extract: Extract, memory: float, deadline: float, whe
         if not is_small:
             best = _among_shortlist(problem, [best], math.inf, deadline)
         if is_small or extract == "ilp" or math.isinf(best.cost):
-            best = _improved(problem, best, ilp.cheapest(problem, best.cost, math.inf, deadline, 3), "ilp")
+            solution = ilp.cheapest(problem, best.cost, math.inf, deadline, _EFFORT_WITHOUT_CAP)
+            best = _improved(problem, best, solution, "ilp")
     if math.isinf(best.cost):
         raise Unsupported("no ops and collectives lead from some of its annotations to the others", where)
     if best.peak_memory > memory:
-        least = _smallest(problem, best, memory, max(deadline, time.monotonic() + 5), where)
+        least = _smallest(
+            problem, best, memory, max(deadline, time.monotonic() + _LEAST_SECONDS_TO_FIT), where
+        )
         best = _among_shortlist(problem, [best, least], memory, deadline)
         if len(problem.tasks) <= _FEW_TASKS or extract == "ilp":
             best = _improved(problem, best, ilp.cheapest(problem, best.cost, memory, deadline), "ilp", memory)

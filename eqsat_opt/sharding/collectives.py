@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-from eqsat_opt.ir.location import Location
-from eqsat_opt.ir.operations import REGION_SLOT, Block, Operation, Region, Value
+from eqsat_opt.ir.operations import REGION_SLOT, Block, Region, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
 from eqsat_opt.sharding.annotations import symbol_of, text_op
-from eqsat_opt.sharding.shardings import Axes, Mesh, Sharding, Step, Unsupported
+from eqsat_opt.sharding.rewriting import Rewriter
+from eqsat_opt.sharding.shardings import Axes, Sharding, Step, Unsupported
 
 POSITION = Type.tensor((), "i64")
 
@@ -18,14 +18,11 @@ _HLO_REDUCERS = {"sum": "add", "max": "maximum", "min": "minimum", "bitwise_or":
 
 
 class Collectives(ABC):
-    def __init__(
-        self, mesh: Mesh, add: Callable[[Operation], Value], location: Callable[[], Location]
-    ) -> None:
-        self.mesh = mesh
-        self.add = add
-        self.location = location
-        self.channel = 0
-        """The last that is in use."""
+    """Its ops go where the rewriter then stands."""
+
+    def __init__(self, rewriter: Rewriter) -> None:
+        self.rewriter = rewriter
+        self.mesh = rewriter.plan.mesh
 
     @abstractmethod
     def step(self, source: Value, step: Step, type: Type) -> Value: ...
@@ -35,7 +32,7 @@ class Collectives(ABC):
         """Which of the tiles along the axes this device has, as a `POSITION`."""
 
     def text(self, template: str, operands: Sequence[Value], type: Type) -> Value:
-        return self.add(text_op(template, operands, [type], self.location()))
+        return self.rewriter.add(text_op(template, operands, [type], self.rewriter.location))
 
     def hlo(
         self, name: str, operands: Sequence[Value], type: Type, attributes: str = "", body: str = ""
@@ -56,6 +53,10 @@ class Collectives(ABC):
 
 class HloCollectives(Collectives):
     """Each collective lists its groups of devices."""
+
+    def __init__(self, rewriter: Rewriter, last_channel: int) -> None:
+        super().__init__(rewriter)
+        self.channel = last_channel
 
     def step(self, source: Value, step: Step, type: Type) -> Value:
         if step.kind == "slice":
@@ -78,7 +79,7 @@ class HloCollectives(Collectives):
         if step.kind == "reduce-scatter":
             common += f", scatter_dimension = {step.split_dim} : i64"
         elif step.kind != "all-reduce":
-            raise Unsupported(f"StableHLO has no {step.kind}", self.location())
+            raise Unsupported(f"StableHLO has no {step.kind}", self.rewriter.location)
         result = self.hlo(step.kind.replace("-", "_"), [source], type, common, f"({REGION_SLOT})")
         assert result.definer is not None
         result.definer.regions = [self._reducer(step.source.reducer, Type.tensor((), type.element))]
@@ -104,7 +105,7 @@ class HloCollectives(Collectives):
         return self.hlo("dynamic_slice", [source, *starts], type, sizes)
 
     def _reducer(self, reducer: str, scalar: Type) -> Region:
-        arguments, where = [Value(scalar), Value(scalar)], self.location()
+        arguments, where = [Value(scalar), Value(scalar)], self.rewriter.location
         template = f'"stablehlo.{_HLO_REDUCERS[reducer]}"(%, %) : ({scalar}, {scalar}) -> {scalar}'
         combined = text_op(template, arguments, [scalar], where)
         last = text_op(f'"stablehlo.return"(%) : ({scalar}) -> ()', combined.results, [], where)
@@ -142,11 +143,12 @@ def _matrix(rows: list[list[int]]) -> str:
 
 
 class MeshCollectives(Collectives):
-    is_old = False
-    """Whether to write as LLVM 19 does."""
+    def __init__(self, rewriter: Rewriter, is_llvm_19: bool) -> None:
+        super().__init__(rewriter)
+        self.is_llvm_19 = is_llvm_19
 
     def step(self, source: Value, step: Step, type: Type) -> Value:
-        reducer = f"<{step.source.reducer}>" if self.is_old else step.source.reducer
+        reducer = f"<{step.source.reducer}>" if self.is_llvm_19 else step.source.reducer
         reduction = "" if step.source.reducer == "sum" else f" reduction = {reducer}"
         match step.kind:
             case "slice":
@@ -160,7 +162,9 @@ class MeshCollectives(Collectives):
             case "reduce-scatter":
                 name, rest = "reduce_scatter", f"{reduction} scatter_axis = {step.split_dim}"
             case _:
-                raise Unsupported(f"the {self.mesh.dialect} dialect has no {step.kind}", self.location())
+                raise Unsupported(
+                    f"the {self.mesh.dialect} dialect has no {step.kind}", self.rewriter.location
+                )
         dialect = self.mesh.dialect
         axes = f"{'mesh' if dialect == 'mesh' else 'grid'}_axes = {list(step.axes)}"
         made = type

@@ -26,7 +26,7 @@ from eqsat_opt.sharding.plan import (
     inputs_of,
     is_entered,
 )
-from eqsat_opt.sharding.problem import Tensor
+from eqsat_opt.sharding.problem import MEETING, PIN, Tensor
 from eqsat_opt.sharding.routes import Routes
 from eqsat_opt.sharding.shardings import Sharding, Strategy, Unsupported, is_shardable
 from eqsat_opt.sharding.work import trip_count
@@ -198,7 +198,7 @@ class Drafter:
             where = next(demand.location for demand in demands if demand)
             raise Unsupported("no sharding that the rules know meets this annotation", where)
         strategies = [Strategy((it,) * len(uses), (it,) * len(results)) for it in shardings]
-        self.drafts.append(Draft("pin" if op else "meeting", uses, results, strategies, op))
+        self.drafts.append(Draft(PIN if op else MEETING, uses, results, strategies, op))
 
     def _operation(self, op: Operation, runs: float) -> None:
         if op in self.plan.annotations.pins:

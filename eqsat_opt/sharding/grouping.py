@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqsat_opt.sharding.problem import Choice, Problem, Task, Tensor
+from eqsat_opt.sharding.problem import MEETING, Choice, Problem, Task, Tensor
 from eqsat_opt.sharding.routes import Indices
 
 
@@ -37,7 +37,7 @@ def _alone(task: Task) -> Task:
 
 def _is_flexible(task: Task) -> bool:
     """Whether it computes values that are all equally large, and the sharding of one settles the others."""
-    if not task.inputs or not task.outputs or task.kind == "meeting" or len(task.costs) < 2:
+    if not task.inputs or not task.outputs or task.kind == MEETING or len(task.costs) < 2:
         return False
     first, column = task.outputs[0]
     return len(set(column.tolist())) == len(column) and all(

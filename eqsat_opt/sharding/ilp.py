@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import highspy
 import numpy as np
 
+from eqsat_opt.egraph.highs import new_solver
 from eqsat_opt.sharding.problem import Choice, Problem, Task, Tensor
 from eqsat_opt.sharding.routes import Floats, Indices
 from eqsat_opt.sharding.ties import Link, Links, tied_to_fit
@@ -48,7 +49,7 @@ def cheapest(
     The model may be `effort` times as large as usual.
     """
     model = Model(problem, known_cost if math.isinf(memory) else math.inf, effort * MOST_FLOWS)
-    model.add_flows(lambda link, tensor: True)
+    model.add_flows()
     if math.isfinite(memory):
         model.add_memory(memory, memory)
     return model.solve(scale_for(known_cost), deadline)
@@ -86,9 +87,9 @@ class Model:
         for columns in self.picks.values():
             self._add(self._rows(1, 1, 1)[0], columns, 1)
 
-    def add_flows(self, is_wanted: Callable[[Link, Tensor], bool]) -> None:
+    def add_flows(self, is_wanted: Callable[[Link, Tensor], bool] | None = None) -> None:
         for link, tensors in self.links.items():
-            if is_wanted(link, tensors[0]):
+            if is_wanted is None or is_wanted(link, tensors[0]):
                 self._add_link(link, tensors)
 
     def add_memory(self, unit: float, cap: float | None) -> None:
@@ -204,19 +205,20 @@ class Model:
         )
         model.a_matrix_.start_ = np.searchsorted(cells, np.arange(self.column_count + 1) * self.row_count)
         model.a_matrix_.index_, model.a_matrix_.value_ = cells % self.row_count, sums
-        solver = highspy.Highs()  # type: ignore[no-untyped-call]
-        solver.setOptionValue("output_flag", False)
-        solver.setOptionValue("threads", 1)
+        solver = new_solver()
         solver.passModel(model)
         return solver
 
 
 def run(solver: Any, deadline: float) -> tuple[Floats | None, float]:
+    """The values of the variables and their cost, or None and infinity."""
     solver.setOptionValue("time_limit", max(0.0, deadline - time.monotonic()))
     solver.run()
     info = solver.getInfo()
     is_finished = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    if not is_finished and (info.mip_node_count < 0 or info.primal_solution_status != 2):
+    # A relaxation that was cut short is of no use.
+    has_choice = info.mip_node_count >= 0 and info.primal_solution_status == highspy.kSolutionStatusFeasible
+    if not is_finished and not has_choice:
         return None, math.inf
     return np.array(solver.getSolution().col_value), info.objective_function_value
 

@@ -55,7 +55,9 @@ def _retyped(op: Operation) -> str:
 
 def start_sum_once(op: Operation, result: Sharding, out: Collectives) -> None:
     """Of the devices whose parts will be added up, only the first starts from the op's initial value."""
-    if result.reducer != "sum" or not (op.dialect == "linalg" or as_stablehlo(op.name) == "stablehlo.scatter"):
+    if result.reducer != "sum" or not (
+        op.dialect == "linalg" or as_stablehlo(op.name) == "stablehlo.scatter"
+    ):
         return
     at = -1 if op.dialect == "linalg" else 0
     initial = op.operands[at]

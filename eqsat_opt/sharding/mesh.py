@@ -4,6 +4,7 @@ import re
 
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Operation, Value
+from eqsat_opt.ir.symbols import symbol_name
 from eqsat_opt.ir.syntax import STRING, SYMBOL, group_end, split_list
 from eqsat_opt.ir.types import DYNAMIC, Type
 from eqsat_opt.sharding.annotations import (
@@ -39,7 +40,7 @@ def read_mesh(op: Operation, symbols: Symbols) -> Mesh:
     if 0 in sizes:
         raise Error("the axes of a mesh need positive sizes", op.location)
     names = tuple(map(str, range(len(sizes))))
-    return Mesh((name[1] or name[2]).lstrip("@").strip('"'), op.dialect, names, sizes)
+    return Mesh(symbol_name(name[1] or name[2]), op.dialect, names, sizes)
 
 
 def read_annotations(function: Operation, symbols: Symbols) -> Annotations:

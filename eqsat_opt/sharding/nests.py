@@ -1,13 +1,13 @@
 """Reads from an op what its constructor does not tell the rules: its loops, and how its body accumulates."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from eqsat_opt.dialects.linalg import input_count
 from eqsat_opt.dialects.nests import NESTS, indexing_maps
 from eqsat_opt.egraph.bodies import constant_of
-from eqsat_opt.ir.affine import AffineMap, Dim
+from eqsat_opt.ir.affine import AffineMap, Dim, parts_of
 from eqsat_opt.ir.operations import Operation, Value
 
 _COMBINERS = {"sum": "arith.addf", "max": "arith.maximumf", "min": "arith.minimumf"}
@@ -66,8 +66,10 @@ def loops_of(op: Operation) -> Loops | None:
                 extents[loop] = extent
     sizes = tuple(extents)
     for map, dims in zip(maps, loops, strict=True):
-        compound = [expr for expr in map.results if not isinstance(expr, Dim)]
-        for loop in (*_dims_in(compound), *(loop for loop in dims if loop >= 0 and dims.count(loop) > 1)):
+        # A loop that is part of a sum, as a window's is, or that walks a diagonal has no tile of its own.
+        parts = [part for expr in map.results if not isinstance(expr, Dim) for part in parts_of(expr)]
+        compound = [part.position for part in parts if isinstance(part, Dim)]
+        for loop in (*compound, *(loop for loop in dims if loop >= 0 and dims.count(loop) > 1)):
             extents[loop] = 0
     return Loops(sizes, tuple(extents), tuple(loops), loops[-1])
 
@@ -81,13 +83,3 @@ def _indexing_maps(op: Operation) -> Sequence[AffineMap]:
     every = AffineMap(rank, 0, tuple(map(Dim, range(rank))))
     kept = AffineMap(rank, 0, tuple(Dim(dim) for dim in range(rank) if dim not in reduced))
     return [every] * count + [kept] * (len(op.operands) - count)
-
-
-def _dims_in(exprs: Iterable[Any]) -> Iterator[int]:
-    for expr in exprs:
-        if isinstance(expr, Dim):
-            yield expr.position
-        else:
-            yield from _dims_in(
-                getattr(expr, part) for part in ("left", "right", "operand") if hasattr(expr, part)
-            )

@@ -6,8 +6,7 @@ from dataclasses import replace
 from eqsat_opt.egraph.bodies import constant_of
 from eqsat_opt.egraph.dead_code import remove_dead
 from eqsat_opt.ir.literal import Literal
-from eqsat_opt.ir.operations import BINDER_SLOT, REGION_SLOT, Block, Operation, Style, Value
-from eqsat_opt.ir.syntax import group_end, split_list
+from eqsat_opt.ir.operations import Block, Operation, Style, Value
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding import local_ops, sdy
 from eqsat_opt.sharding import mesh as mesh_dialect
@@ -16,10 +15,11 @@ from eqsat_opt.sharding.manual import manual_computation
 from eqsat_opt.sharding.plan import CALL, GROUP, MANUAL, Plan, is_entered, planned_ops
 from eqsat_opt.sharding.rewriting import Rewriter
 from eqsat_opt.sharding.shardings import Sharding, Step, Unsupported, is_shardable
+from eqsat_opt.sharding.stripping import drop_sharding, retype
 
 _EFFECTS = ("rng", "infeed", "outfeed", "send", "recv")
+_SIDE_EFFECT = re.compile(r"has_side_effect\s*=\s*true")
 _CHANNEL = re.compile(r"\bhandle\s*=\s*(\d+)")
-_PER_VALUE = re.compile(r"(,\s*)?sdy\.sharding\s*=\s*#sdy\.sharding_per_value<")
 
 
 def partition(plan: Plan) -> None:
@@ -37,8 +37,9 @@ def partition(plan: Plan) -> None:
     if is_manual and any(sharding and sharding.partial for sharding in ends):
         raise Unsupported("an argument or a result is unreduced", entry.location)
     _Partitioner(plan).rewrite()
-    for function in plan.functions[is_manual:]:
-        _retype(function)
+    # A manual computation keeps the entry's signature as it is.
+    for function in plan.functions[1:] if is_manual else plan.functions:
+        retype(function)
     if is_manual:
         _wrap(plan, outer_arguments, [Value(type) for type in whole_results])
 
@@ -48,13 +49,11 @@ class _Partitioner(Rewriter):
         super().__init__(plan)
         self.whole = {value: value.type for value in plan.defined}
         self.given = {op: list(op.operands) for function in plan.functions for op in planned_ops(function)}
-        self.out: Collectives = HloCollectives(plan.mesh, self.add, lambda: self.location)
-        if plan.mesh.dialect == "sdy":
-            texts = (op.written or "" for function in plan.functions for op in function.walk())
-            self.out.channel = max((int(it) for text in texts for it in _CHANNEL.findall(text)), default=0)
-        else:
-            self.out = out = MeshCollectives(plan.mesh, self.add, lambda: self.location)
-            out.is_old = mesh_dialect.has_inline_shardings(plan)
+        self.out: Collectives = (
+            HloCollectives(self, _last_channel(plan))
+            if plan.mesh.dialect == "sdy"
+            else MeshCollectives(self, is_llvm_19=mesh_dialect.has_inline_shardings(plan))
+        )
 
     def block(self, block: Block) -> None:
         """A tile of a constant that is made inside a block is gone after it."""
@@ -71,11 +70,9 @@ class _Partitioner(Rewriter):
             return self._inlined(op)
         if op.dialect in ("mesh", "shard"):
             raise Unsupported(f"it has a {op.name}, which is divided already", op.location)
-        if op.name.partition(".")[2] in _EFFECTS or re.search(
-            r"has_side_effect\s*=\s*true", op.written or ""
-        ):
+        if op.name.partition(".")[2] in _EFFECTS or _SIDE_EFFECT.search(op.written or ""):
             raise Unsupported(f"each device would run this {op.name} for itself", op.location)
-        _drop_sharding(op)
+        drop_sharding(op)
         if op.name == CALL and op.is_decoded:
             op.written = None
         shardings = [
@@ -95,7 +92,7 @@ class _Partitioner(Rewriter):
         for op in region.walk():
             if op.name in sdy.PINS:
                 replacements[op.results[0]] = replacements.get(op.operands[0], op.operands[0])
-            _drop_sharding(op)
+            drop_sharding(op)
         region.replace_uses(replacements)
         remove_dead(region, lambda op: op.name in (*sdy.PINS, GROUP))
         self.operations += manual.body.operations[:-1]
@@ -166,46 +163,9 @@ class _Partitioner(Rewriter):
         return mesh.local_type(type, sharding)
 
 
-def _drop_sharding(op: Operation) -> None:
-    if "sdy.sharding" in op.extra_attributes:
-        op.extra_attributes = {
-            name: text for name, text in op.extra_attributes.items() if name != "sdy.sharding"
-        }
-        op.written = None
-    elif not op.is_decoded and (found := _PER_VALUE.search(text := op.written or "")):
-        rest = text[group_end(text, found.end() - 1) :].removeprefix("," * (not found[1]))
-        op.written = text[: found.start()] + rest
-
-
-def _retype(function: Operation) -> None:
-    """Gives the function the types of its body, and drops the annotations of its signature."""
-    body, attributes = function.body, dict(function.attributes)
-    types = [value.type for value in body.arguments], [value.type for value in body.operations[-1].operands]
-    spelled = []
-    for name, side in zip(("arg_attrs", "res_attrs"), types, strict=True):
-        kept = [
-            ", ".join(item for item in split_list(entry[1:-1]) if not item.startswith("sdy.sharding"))
-            for entry in split_list(attributes[name][1:-1])
-        ] or [""] * len(side)
-        attributes[name] = f"[{', '.join(f'{{{entry}}}' for entry in kept)}]" if any(kept) else ""
-        spelled.append(
-            [f"{type} {{{entry}}}" if entry else str(type) for type, entry in zip(side, kept, strict=True)]
-        )
-    function.attributes = attributes | {"function_type": types}
-    if function.style and function.style.generic:
-        function.written = None
-        return
-    head = re.match(r'(?:[^("]|"[^"]*")*', function.written or "")
-    assert head is not None
-    arguments = ", ".join(f"{BINDER_SLOT}: {text}" for text in spelled[0])
-    is_bare = len(spelled[1]) == 1 and not attributes["res_attrs"]
-    results = f" -> {spelled[1][0] if is_bare else f'({", ".join(spelled[1])})'}" if spelled[1] else ""
-    extra = ", ".join(
-        f"{name} = {text}" if text else name for name, text in function.extra_attributes.items()
-    )
-    function.written = (
-        f"{head[0]}({arguments}){results}{f' attributes {{{extra}}}' if extra else ''} {REGION_SLOT}"
-    )
+def _last_channel(plan: Plan) -> int:
+    texts = (op.written or "" for function in plan.functions for op in function.walk())
+    return max((int(handle) for text in texts for handle in _CHANNEL.findall(text)), default=0)
 
 
 def _wrap(plan: Plan, arguments: list[Value], results: list[Value]) -> None:

@@ -8,6 +8,9 @@ import numpy as np
 from eqsat_opt.ir.operations import Value
 from eqsat_opt.sharding.routes import Floats, Indices, Routes
 
+# The kinds of the tasks that compute nothing. Any other task has the name of its op.
+PIN, MEETING = "pin", "meeting"
+
 
 @dataclass(eq=False)
 class Tensor:
@@ -28,7 +31,7 @@ type Port = tuple[Tensor, Indices]
 
 @dataclass(eq=False)
 class Task:
-    """An op, a group of ops, or a place where values must agree, such as the top of a loop."""
+    """An op, a group of ops, or a meeting: a place where values must agree, such as the top of a loop."""
 
     kind: str
     costs: Floats

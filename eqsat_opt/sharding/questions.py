@@ -17,6 +17,7 @@ from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import has_term, type_term
 from eqsat_opt.ir.operations import Operation
+from eqsat_opt.ir.regions import used_values
 from eqsat_opt.sharding.axes import Search
 from eqsat_opt.sharding.nests import combiner_of, loops_of
 from eqsat_opt.sharding.plan import Plan, flows_of, inputs_of, planned_ops
@@ -189,6 +190,5 @@ def _probing_rules(program: Program) -> list[Collection[str]]:
 def _goes_by_name(op: Operation) -> bool:
     """Whether the op's name says how its dimensions relate: no operand or body changes that."""
     if op.name == "tensor.pad":
-        used = {value for inner in op.walk() for value in inner.operands}
-        return op.is_decoded and used.isdisjoint(op.body.arguments)
+        return op.is_decoded and used_values(op.regions[0]).isdisjoint(op.body.arguments)
     return op.name not in ("tensor.expand_shape", "tosa.slice") or len(op.operands) == 1

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from eqsat_opt.ir.location import Error, Location
 from eqsat_opt.ir.operations import Operation
+from eqsat_opt.ir.symbols import symbol_name
 from eqsat_opt.ir.syntax import STRING, SYMBOL
 from eqsat_opt.sharding.annotations import Symbols, symbol_of
 from eqsat_opt.sharding.shardings import Annotation, Axes, Mesh, Sharding, Unsupported
@@ -47,7 +48,7 @@ def read_mesh(op: Operation, symbols: Symbols) -> Mesh:
     name = re.search(rf"sdy.mesh\s+({SYMBOL})|sym_name\s*=\s*({STRING})", text)
     if name is None:
         raise Error("expected the name of the mesh", op.location)
-    return replace(inline_mesh(text, op.location), name=(name[1] or name[2]).lstrip("@").strip('"'))
+    return replace(inline_mesh(text, op.location), name=symbol_name(name[1] or name[2]))
 
 
 def inline_mesh(text: str, where: Location) -> Mesh:

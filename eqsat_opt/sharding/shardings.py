@@ -31,6 +31,7 @@ class Sharding(NamedTuple):
     partial: Axes = ()
     """In increasing order. The value is the combination of the parts that the devices along these hold."""
     reducer: str = ""
+    """How they combine, as rules/sharding/shardings.egg says."""
 
     @staticmethod
     def whole(rank: int) -> "Sharding":

@@ -9,10 +9,10 @@ from eqsat_opt.ir.operations import Value
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.drafts import Draft, Drafter
-from eqsat_opt.sharding.halos import Exchange, exchanges
+from eqsat_opt.sharding.halos import Exchange, Halo, exchanges
 from eqsat_opt.sharding.machine import Machine
 from eqsat_opt.sharding.plan import Plan
-from eqsat_opt.sharding.problem import Choice, Port, Problem, Task
+from eqsat_opt.sharding.problem import MEETING, PIN, Choice, Port, Problem, Task
 from eqsat_opt.sharding.routes import Floats, Indices, Routes
 from eqsat_opt.sharding.shardings import Axes, Mesh, Sharding, Strategy, Unsupported
 from eqsat_opt.sharding.work import flops_of
@@ -99,11 +99,9 @@ class Tasks:
             _, steps = routes.tree(routes.numbers[plan.defined[value]], targets)
             plan.routes[value] = {step.target: step for step in steps}
 
-    # ---- Walking the functions
-
     def _task(self, draft: Draft) -> Task:
         ends = [*(self.inputs[use] for use in draft.uses), *draft.results]
-        if has_halos := draft.op and self.catalogue.halos.get(draft.op):
+        if self._halos(draft):
             near = [
                 item for item in draft.strategies if all(it.is_near for it in self._exchanges(draft, item))
             ]
@@ -118,14 +116,20 @@ class Tasks:
             (self.tensors[value], column) if value in self.tensors else None
             for value, column in zip(ends, columns, strict=True)
         ]
-        flops = flops_of(draft.op) if draft.op and draft.kind not in ("pin", EITHER) and draft.results else 0
+        count = len(draft.uses)
+        inputs, outputs = list(filter(None, ports[:count])), list(filter(None, ports[count:]))
+        return Task(draft.kind, self._costs(draft, shares), inputs, outputs)
+
+    def _costs(self, draft: Draft, shares: Floats) -> Floats:
+        """Of each strategy, in units of sending one byte."""
+        flops = flops_of(draft.op) if draft.op and draft.kind not in (PIN, EITHER) and draft.results else 0
         costs = shares * (draft.runs * flops / self.machine.flops * self.machine.link.bandwidth)
-        if draft.kind == "meeting":
+        if draft.kind == MEETING:
             shardings = filter(None, ((*item.operands, *item.results)[0] for item in draft.strategies))
             costs = _FREE_AXIS * np.array([len(it.split_axes) + 2 * len(it.partial) for it in shardings])
         if draft.kind == EITHER:
             costs = np.array([_OTHER_FORM * any(item.operands[1:]) for item in draft.strategies])
-        if has_halos:
+        if self._halos(draft):
             seconds = [
                 sum(
                     self.machine.sending(it.bytes, it.axes, self.plan.mesh)
@@ -134,11 +138,13 @@ class Tasks:
                 for item in draft.strategies
             ]
             costs = costs + draft.runs * self.machine.link.bandwidth * np.array(seconds)
-        count = len(draft.uses)
-        return Task(draft.kind, costs, list(filter(None, ports[:count])), list(filter(None, ports[count:])))
+        return costs
+
+    def _halos(self, draft: Draft) -> Sequence[Halo]:
+        return self.catalogue.halos.get(draft.op, ()) if draft.op else ()
 
     def _exchanges(self, draft: Draft, strategy: Strategy) -> list[Exchange]:
-        if not draft.op or not (halos := self.catalogue.halos.get(draft.op)):
+        if not draft.op or not (halos := self._halos(draft)):
             return []
         operands = {at: it for (_, at), it in zip(draft.uses, strategy.operands, strict=True) if it}
         return list(exchanges(draft.op, halos, operands, self.plan.mesh))

@@ -8,6 +8,7 @@ from eqsat_opt.dialects.tensorflow import is_placement
 from eqsat_opt.frontend.islands import GRAPH, unwrapped
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Operation
+from eqsat_opt.ir.symbols import symbol_name
 
 
 def _understood(meaning: Meaning) -> Meaning:
@@ -21,7 +22,7 @@ def _understood(meaning: Meaning) -> Meaning:
 
 
 def _call(site: Site, *arguments: Any) -> list[Any]:
-    callee = site.machine.callee(site.op, site.op.extra_attributes["f"][1:].strip('"'))
+    callee = site.machine.callee(site.op, symbol_name(site.op.extra_attributes["f"]))
     if not callee.regions:
         raise Error("its function has no body")
     return site.machine.run_block(callee.body, arguments, {})
