@@ -7,16 +7,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-import eqsat_opt
 import eqsat_opt.jax
 from benchmarks import sharded_hlo
 from benchmarks import sharded_programs as programs
 from benchmarks.sharded_programs import lowered
-from eqsat_opt.backend import entry, xla
+from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.arrays import dtype_of
 from eqsat_opt.frontend.parser import parse
 from eqsat_opt.ir.location import Source
-from tests.meaning import RULES
+from tests.meaning import RULES, assert_same_array
+from tests.sharding.programs import outcomes_of
+
+# Its flops are so dear that even small tensors are worth splitting.
+_EAGER_MACHINE = Source("eager.toml", "flops = 1e10\nlatency = 1e-10\n")
+# These must keep the signs of their zeros.
+_ONLY_MOVE = ("reshapes", "rows", "mhlo rows")
 
 
 def start():
@@ -40,6 +45,14 @@ def _control(x, w, which):
 def _lookups(table, rows, updates):
     rows = 5 * rows - 3
     return [jnp.take(table, rows, 0, mode="clip"), table.at[rows].add(updates), table.at[rows].max(updates)]
+
+
+def _rows(table, rows):
+    return [table[37], jnp.take(table, 9 * rows, 0, mode="clip"), jnp.take(table, 7 * rows, 0, mode="clip")]
+
+
+def _row_lookups():
+    return lowered(_rows, [((64, 1024), "m -"), ((8,), "-", jnp.int32)], ["-", "- -", "- m"], d=2, m=4)
 
 
 def _calls(x, w):
@@ -125,19 +138,22 @@ SMALL = {
         d=2,
         m=4,
     ),
+    "rows": _row_lookups,
+    "mhlo rows": lambda: _row_lookups().replace("stablehlo.gather", "mhlo.gather"),
     "calls": lambda: lowered(_calls, [((64, 64), "d -"), ((64, 64), "m -")], "d m", d=2, m=4),
 }
 
 
 def inputs_for(function):
+    """A tenth of the floats are -0.0."""
     random = np.random.default_rng(0)
-    return [
-        np.asarray(
-            random.normal(0, 0.3, type.shape) if "f" in type.element else random.integers(1, 9, type.shape),
-            dtype_of(type),
-        )
-        for type in function.attributes["function_type"][0]
-    ]
+
+    def sample(type):
+        if "f" not in type.element:
+            return random.integers(1, 9, type.shape)
+        return np.where(random.random(type.shape) < 0.1, -0.0, random.normal(0, 0.3, type.shape))
+
+    return [np.asarray(sample(type), dtype_of(type)) for type in function.attributes["function_type"][0]]
 
 
 @cache
@@ -149,18 +165,27 @@ def on_one_device(name):
     arrays = inputs_for(main)
     if text is _MANY_MESHES:
         return text, arrays, [np.abs(arrays[1]) - np.tanh(arrays[0] @ arrays[1])]
-    return text, arrays, xla.run(module, main, arrays)
+    return text, arrays, interpreter.run(module, main, arrays)
 
 
-def check_values(name, options):
-    """Runs a planned program on all the devices. Returns the plan, and the bytes that its HLO sends."""
-    text, arrays, results = on_one_device(name)
-    result = eqsat_opt.optimize(text, [RULES / "sharding.egg", RULES / "inline.egg"], **options)
-    executable = sharded_hlo.compiled(result.text)
+@cache
+def _outcomes(names, partition, extract):
+    texts = {name: on_one_device(name)[0] for name in names}
+    rules = [RULES / "sharding.egg", RULES / "inline.egg"]
+    return outcomes_of(texts, rules, partition=partition, machine=_EAGER_MACHINE, extract=extract)
+
+
+def check_values(name, batch, partition, extract):
+    """Runs one of a `batch` of programs on all the devices. Returns the plan, and the bytes that its HLO sends."""
+    _, arrays, results = on_one_device(name)
+    outcome = _outcomes(batch, partition, extract)[name]
+    assert outcome.error is None, outcome.error
+    executable = sharded_hlo.compiled(outcome.text)
     for got, expected in zip(sharded_hlo.run(executable, arrays), results, strict=True):
+        if name in _ONLY_MOVE:
+            assert_same_array(expected, got, tolerance=0)
         np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-4)
-    (plan,) = result.statistics.plans
-    return plan, sharded_hlo.traffic(executable).bytes
+    return outcome.plan, sharded_hlo.traffic(executable).bytes
 
 
 def traffic_of(text):

@@ -1,6 +1,8 @@
 """Small annotated programs, and a reader for the annotations of the mesh dialect."""
 
 import re
+from bisect import bisect_left
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 import eqsat_opt
@@ -10,6 +12,7 @@ from eqsat_opt.sharding.settings import ShardingSettings
 from tests.meaning import RULES, read
 
 ALONE = [RULES / "sharding.egg"]
+SPLIT = "\n// -----\n"
 T = "tensor<512x512xf32>"
 DOT = "contracting_dims = [1] x [0] : (T, T) -> T"
 
@@ -38,15 +41,48 @@ def plan_of(text, rules=None, **options):
     return plan
 
 
-def errors_of(texts, partition=False):
-    """Each text's error, with its line within that text."""
-    settings = Settings(ALONE, split_input_file=True, sharding=ShardingSettings(partition=partition))
-    _, errors = process(Source("cases", "// -----\n".join(texts)), settings)
-    starts = accumulate((text.count("\n") + 1 for text in texts), initial=0)
-    return [
-        (int(str(error).split(":")[1]) - start, str(error))
-        for error, start in zip(errors, starts, strict=False)
+@dataclass
+class Outcome:
+    """What became of one text. Its messages count lines from its own first."""
+
+    text: str
+    plans: list = field(default_factory=list)
+    warnings: list = field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def plan(self):
+        (plan,) = self.plans
+        return plan
+
+
+def outcomes_of(texts, rules=ALONE, *, fast_math=False, **sharding):
+    """One run for all the `texts`, by name, since compiling the rules takes longer than a small plan."""
+    # A plan tells only the name of its function, so each public one gets the number of its text.
+    marked = [
+        re.sub(r"func\.func (?:public )?@\w+", rf"\g<0>.case{at}", text)
+        for at, text in enumerate(texts.values())
     ]
+    settings = Settings(
+        rules, split_input_file=True, fast_math=fast_math, sharding=ShardingSettings(**sharding)
+    )
+    (output, statistics), errors = process(Source("<input>", SPLIT.join(marked)), settings)
+    outcomes = [Outcome(re.sub(r"\.case\d+", "", text)) for text in output.split(SPLIT)]
+    starts = list(accumulate((text.count("\n") + SPLIT.count("\n") for text in marked), initial=0))
+
+    def localized(message):
+        line = int(re.search(r"<input>:(\d+)", message)[1])
+        at = bisect_left(starts, line) - 1
+        return outcomes[at], message.replace(f"<input>:{line}", f"<input>:{line - starts[at]}")
+
+    for plan in statistics.plans:
+        plan.replicated = [message for _, message in map(localized, plan.replicated)]
+        outcomes[int(plan.function.rpartition(".case")[2])].plans.append(plan)
+    for outcome, message in map(localized, statistics.warnings):
+        outcome.warnings.append(message)
+    for outcome, message in map(localized, map(str, errors)):
+        outcome.error = message
+    return dict(zip(texts, outcomes, strict=True))
 
 
 def collectives(plan):

@@ -10,9 +10,8 @@ import pytest
 
 import eqsat_opt
 from eqsat_opt.backend import entry, interpreter
-from eqsat_opt.ir.location import Error
 from tests.meaning import read
-from tests.sharding.programs import ALONE, annotations_of, errors_of, is_pin, stated
+from tests.sharding.programs import ALONE, annotations_of, is_pin, outcomes_of, stated
 from tests.sharding.simulator import Devices
 
 PROGRAM = """
@@ -102,6 +101,53 @@ def in_llvm_19(text):
 
 
 VERSIONS = {19: in_llvm_19(PROGRAM), 20: PROGRAM, 22: in_llvm_22(PROGRAM)}
+SIMULATED = {**VERSIONS, "dynamic axis": LAYER.replace("2x4", "?x4")}
+ONLY_PARTITIONED = {
+    "batches and tosa": """mesh.mesh @grid(shape = 2x4)
+    func.func @f(%a: tensor<2x8x4096xf32>, %b: tensor<2x4096x8xf32>, %c: tensor<2x8x8xf32>) -> tensor<2x8xf32> {
+      %s = mesh.sharding @grid split_axes = [[0], [], [1]] : !mesh.sharding
+      %x = mesh.shard %a to %s : tensor<2x8x4096xf32>
+      %0 = linalg.batch_matmul ins(%x, %b : tensor<2x8x4096xf32>, tensor<2x4096x8xf32>)
+          outs(%c : tensor<2x8x8xf32>) -> tensor<2x8x8xf32>
+      %1 = tosa.reduce_max %0 {axis = 2 : i32} : (tensor<2x8x8xf32>) -> tensor<2x8x1xf32>
+      %2 = tosa.reshape %1 {new_shape = array<i64: 2, 8>} : (tensor<2x8x1xf32>) -> tensor<2x8xf32>
+      return %2 : tensor<2x8xf32>
+    }""",
+    "tosa 1": """shard.grid @grid(shape = 2)
+    func.func @f(%a: tensor<8x4xf32>) -> tensor<32xf32> {
+      %s = shard.sharding @grid split_axes = [[0]] : !shard.sharding
+      %x = shard.shard %a to %s : tensor<8x4xf32>
+      %shape = tosa.const_shape {values = dense<32> : tensor<1xindex>} : () -> !tosa.shape<1>
+      %r = tosa.reshape %x, %shape : (tensor<8x4xf32>, !tosa.shape<1>) -> tensor<32xf32>
+      return %r : tensor<32xf32>
+    }""",
+    "partial constant": """mesh.mesh @grid(shape = 2)
+    func.func @f() -> tensor<8xf32> {
+      %one = arith.constant dense<1.0> : tensor<8xf32>
+      %s = mesh.sharding @grid split_axes = [[]] partial = sum [0] : !mesh.sharding
+      %parts = mesh.shard %one to %s annotate_for_users : tensor<8xf32>
+      return %parts : tensor<8xf32>
+    }""",
+}
+# A change to LAYER, and the line and message of its error.
+FAULTS = {
+    ("@grid split_axes = [[0], [1]]", "@other split_axes = [[0], [1]]"): (6, "unknown mesh @other"),
+    ("[[0], [1]]", "[[0], [2]]"): (6, "unknown axis 2"),
+    ("[[0], [1]]", "[[0], [1]] partial = sum [0]"): (6, "axis 0 of mesh @grid is used twice"),
+    ("[[0], [1]]", "[[0], [], [1]]"): (7, "has 3 dimensions, but tensor<16x2048xf32> has rank 2"),
+    ("2x4", "3x4"): (7, "dimension 0 of tensor<16x2048xf32> does not split evenly into 3 parts"),
+}
+
+
+@pytest.fixture(scope="module")
+def annotated():
+    return outcomes_of(SIMULATED, propagate=True)
+
+
+@pytest.fixture(scope="module")
+def partitioned():
+    faulty = {change: LAYER.replace(*change) for change in FAULTS}
+    return outcomes_of(SIMULATED | ONLY_PARTITIONED | faulty, partition=True)
 
 
 def assert_mlir_opt_accepts(version, *texts):
@@ -166,72 +212,41 @@ def test_the_partitioned_reference_computes_the_same(reference):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_each_version_is_propagated_and_partitioned(version):
-    text = VERSIONS[version]
-    annotated = eqsat_opt.optimize(text, ALONE, sharding_propagation=True).text
-    partitioned, statistics = eqsat_opt.optimize(text, ALONE, partition=True)
-    assert [plan.replicated for plan in statistics.plans] == [[]] * 3
-    moved = [{item.type for item in plan.collectives} for plan in statistics.plans[1:]]
+def test_each_version_is_propagated_and_partitioned(annotated, partitioned, version):
+    plans, texts = partitioned[version].plans, (annotated[version].text, partitioned[version].text)
+    assert [plan.replicated for plan in plans] == [[]] * 3
+    moved = [{item.type for item in plan.collectives} for plan in plans[1:]]
     assert moved[0] == {"tensor<8x64xf32>"}
     assert all(type.endswith("x4xf32>") for type in moved[1])
-    (product,) = (op for op in annotations_of(annotated)["layer"]["ops"] if op["op"] == "linalg.matmul")
+    (product,) = (op for op in annotations_of(texts[0])["layer"]["ops"] if op["op"] == "linalg.matmul")
     assert [operand["split"] for operand in product["operands"]] == [[[0], [1]], [[1], []], [[0], []]]
     assert product["result"]["partial"] == ([] if version == 22 else [1])
-    assert_partition_computes_the_same(text, annotated, partitioned)
-    assert_mlir_opt_accepts(version, annotated, partitioned)
+    assert_partition_computes_the_same(VERSIONS[version], *texts)
+    assert_mlir_opt_accepts(version, *texts)
 
 
-def test_an_axis_of_dynamic_size_gives_dynamic_extents():
-    text = LAYER.replace("2x4", "?x4")
-    annotated = eqsat_opt.optimize(text, ALONE, sharding_propagation=True).text
-    partitioned = eqsat_opt.optimize(text, ALONE, partition=True).text
-    assert "%x: tensor<?x512xf32>" in partitioned
-    assert_partition_computes_the_same(text, annotated, partitioned)
-    assert_mlir_opt_accepts(20, annotated, partitioned)
+def test_an_axis_of_dynamic_size_gives_dynamic_extents(annotated, partitioned):
+    texts = annotated["dynamic axis"].text, partitioned["dynamic axis"].text
+    assert "%x: tensor<?x512xf32>" in texts[1]
+    assert_partition_computes_the_same(SIMULATED["dynamic axis"], *texts)
+    assert_mlir_opt_accepts(20, *texts)
 
 
-def test_batched_products_and_tosa_are_divided():
-    text = """mesh.mesh @grid(shape = 2x4)
-    func.func @f(%a: tensor<2x8x4096xf32>, %b: tensor<2x4096x8xf32>, %c: tensor<2x8x8xf32>) -> tensor<2x8xf32> {
-      %s = mesh.sharding @grid split_axes = [[0], [], [1]] : !mesh.sharding
-      %x = mesh.shard %a to %s : tensor<2x8x4096xf32>
-      %0 = linalg.batch_matmul ins(%x, %b : tensor<2x8x4096xf32>, tensor<2x4096x8xf32>)
-          outs(%c : tensor<2x8x8xf32>) -> tensor<2x8x8xf32>
-      %1 = tosa.reduce_max %0 {axis = 2 : i32} : (tensor<2x8x8xf32>) -> tensor<2x8x1xf32>
-      %2 = tosa.reshape %1 {new_shape = array<i64: 2, 8>} : (tensor<2x8x1xf32>) -> tensor<2x8xf32>
-      return %2 : tensor<2x8xf32>
-    }"""
-    result = eqsat_opt.optimize(text, ALONE, partition=True)
-    assert result.statistics.plans[0].replicated == []
-    assert "tensor<1x8x1024xf32>, tensor<1x1024x8xf32>)" in result.text
-    assert "arith.select" in result.text
-    assert_mlir_opt_accepts(19, result.text)
+def test_batched_products_and_tosa_are_divided(partitioned):
+    outcome = partitioned["batches and tosa"]
+    assert outcome.plan.replicated == []
+    assert "tensor<1x8x1024xf32>, tensor<1x1024x8xf32>)" in outcome.text
+    assert "arith.select" in outcome.text
+    assert_mlir_opt_accepts(19, outcome.text)
 
 
-def test_a_reshape_of_tosa_1_gets_a_new_shape_operand():
-    text = """shard.grid @grid(shape = 2)
-    func.func @f(%a: tensor<8x4xf32>) -> tensor<32xf32> {
-      %s = shard.sharding @grid split_axes = [[0]] : !shard.sharding
-      %x = shard.shard %a to %s : tensor<8x4xf32>
-      %shape = tosa.const_shape {values = dense<32> : tensor<1xindex>} : () -> !tosa.shape<1>
-      %r = tosa.reshape %x, %shape : (tensor<8x4xf32>, !tosa.shape<1>) -> tensor<32xf32>
-      return %r : tensor<32xf32>
-    }"""
-    partitioned = eqsat_opt.optimize(text, ALONE, partition=True).text
-    assert "dense<[16]>" in partitioned
-    assert_mlir_opt_accepts(22, partitioned)
+def test_a_reshape_of_tosa_1_gets_a_new_shape_operand(partitioned):
+    assert "dense<[16]>" in partitioned["tosa 1"].text
+    assert_mlir_opt_accepts(22, partitioned["tosa 1"].text)
 
 
-def test_a_constant_is_never_taken_for_its_own_parts():
-    text = """mesh.mesh @grid(shape = 2)
-    func.func @f() -> tensor<8xf32> {
-      %one = arith.constant dense<1.0> : tensor<8xf32>
-      %s = mesh.sharding @grid split_axes = [[]] partial = sum [0] : !mesh.sharding
-      %parts = mesh.shard %one to %s annotate_for_users : tensor<8xf32>
-      return %parts : tensor<8xf32>
-    }"""
-    with pytest.raises(Error, match=r"^<input>:5:16: error: .*meets this annotation"):
-        eqsat_opt.optimize(text, ALONE, partition=True)
+def test_a_constant_is_never_taken_for_its_own_parts(partitioned):
+    assert re.match(r"<input>:5:16: error: .*meets this annotation", partitioned["partial constant"].error)
 
 
 def test_without_a_flag_no_annotation_is_added():
@@ -239,14 +254,8 @@ def test_without_a_flag_no_annotation_is_added():
     assert (result.text.count("mesh.shard "), result.statistics.plans) == (PROGRAM.count("mesh.shard "), [])
 
 
-def test_errors_are_located():
-    cases = [
-        ("@grid split_axes = [[0], [1]]", "@other split_axes = [[0], [1]]", 6, "unknown mesh @other"),
-        ("[[0], [1]]", "[[0], [2]]", 6, "unknown axis 2"),
-        ("[[0], [1]]", "[[0], [1]] partial = sum [0]", 6, "axis 0 of mesh @grid is used twice"),
-        ("[[0], [1]]", "[[0], [], [1]]", 7, "has 3 dimensions, but tensor<16x2048xf32> has rank 2"),
-        ("2x4", "3x4", 7, "dimension 0 of tensor<16x2048xf32> does not split evenly into 3 parts"),
-    ]
-    errors = errors_of([LAYER.replace(old, new) for old, new, _, _ in cases], partition=True)
-    for (line, error), (_, _, expected, message) in zip(errors, cases, strict=True):
-        assert (line, message in error) == (expected, True), error
+@pytest.mark.parametrize("change", FAULTS, ids=range(len(FAULTS)))
+def test_errors_are_located(partitioned, change):
+    line, message = FAULTS[change]
+    assert partitioned[change].error.startswith(f"<input>:{line}:")
+    assert message in partitioned[change].error

@@ -14,36 +14,31 @@ from tests.meaning import RULES
 pytest.importorskip("jax")
 from tests.sharding import devices
 
-
-@pytest.fixture(scope="module")
-def eager_machine(tmp_path_factory):
-    """Its flops are so dear that even small tensors are worth splitting."""
-    path = tmp_path_factory.mktemp("machine") / "eager.toml"
-    path.write_text("flops = 1e10\nlatency = 1e-10\n")
-    return path
-
-
-PINNED = ["train step", "halos", "next token", "control", "lookups", "shifts", "many meshes"]
-PARTITIONED = [
-    "attention",
-    "convolution",
-    "groups",
-    "moves",
-    "reshapes",
-    "control",
-    "lookups",
-    "calls",
-    "many meshes",
-]
+# By whether they are partitioned, and by their extraction. Each batch is planned in one run.
+BATCHES = {
+    (False, "auto"): ("train step", "next token", "control", "lookups", "rows", "shifts", "many meshes"),
+    (False, "greedy"): ("halos",),
+    (True, "auto"): (
+        "groups",
+        "moves",
+        "reshapes",
+        "control",
+        "lookups",
+        "rows",
+        "mhlo rows",
+        "calls",
+        "many meshes",
+    ),
+    (True, "greedy"): ("attention", "convolution"),
+}
 
 
 @pytest.mark.parametrize(
-    ("name", "partition"), [*((name, False) for name in PINNED), *((name, True) for name in PARTITIONED)]
+    ("name", "partition", "extract"),
+    [(name, *options) for options, names in BATCHES.items() for name in names],
 )
-def test_values_and_bytes(on_devices, eager_machine, name, partition):
-    extract = "greedy" if name in ("attention", "convolution", "halos") else "auto"
-    options = {"partition": partition, "machine": eager_machine, "extract": extract}
-    plan, sent = on_devices(devices.check_values, name, options)
+def test_values_and_bytes(on_devices, name, partition, extract):
+    plan, sent = on_devices(devices.check_values, name, BATCHES[partition, extract], partition, extract)
     assert plan.replicated == []
     assert plan.bytes > 0
     if name == "many meshes" and not partition:
