@@ -15,6 +15,7 @@ from eqsat_opt.sharding.manual import manual_computation
 from eqsat_opt.sharding.plan import CALL, GROUP, MANUAL, Plan, is_entered, planned_ops
 from eqsat_opt.sharding.rewriting import Rewriter
 from eqsat_opt.sharding.shardings import Sharding, Step, Unsupported, is_shardable
+from eqsat_opt.sharding.signed_zeros import bits_of, gathered_floats
 from eqsat_opt.sharding.stripping import drop_sharding, retype
 
 _EFFECTS = ("rng", "infeed", "outfeed", "send", "recv")
@@ -49,6 +50,7 @@ class _Partitioner(Rewriter):
         super().__init__(plan)
         self.whole = {value: value.type for value in plan.defined}
         self.given = {op: list(op.operands) for function in plan.functions for op in planned_ops(function)}
+        self.as_bits = gathered_floats(plan) if plan.mesh.dialect == "sdy" else set()
         self.out: Collectives = (
             HloCollectives(self, _last_channel(plan))
             if plan.mesh.dialect == "sdy"
@@ -118,7 +120,13 @@ class _Partitioner(Rewriter):
         return made
 
     def step(self, value: Value, source: Value, step: Step) -> Value:
-        return self.out.step(source, step, self._local_type(value, step.target))
+        type = self._local_type(value, step.target)
+        if value not in self.as_bits or not step.source.partial:
+            return self.out.step(source, step, type)
+        # The other devices hold -0.0, whose bits are the least integer.
+        largest = step._replace(source=step.source._replace(reducer="max"))
+        bits = self.out.hlo("bitcast_convert", [source], bits_of(source.type))
+        return self.out.hlo("bitcast_convert", [self.out.step(bits, largest, bits_of(type))], type)
 
     def resharded(self, value: Value, sharding: Sharding) -> Value:
         versions = self.versions[value]

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.ir.operations import Block, Operation, Value
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.annotations import text_op
@@ -11,14 +10,13 @@ from eqsat_opt.sharding.plan import Plan
 from eqsat_opt.sharding.rewriting import Rewriter
 from eqsat_opt.sharding.sdy_meshes import sharding_text
 from eqsat_opt.sharding.shardings import Sharding, Step
+from eqsat_opt.sharding.signed_zeros import bits_of, gathered_floats
 
 # XLA rewrites the shardings of these ops' operands in a form from which it then finds no all-to-all. So each
 # gets a copy of its own.
 _RESTATES_OPERANDS = ("stablehlo.convolution", "stablehlo.gather", "stablehlo.scatter")
 # XLA gathers the operand of these however it is split, unless it is told to run them on each tile.
 _GATHERS_OPERAND = ("chlo.top_k",)
-# Of the integers that XLA can add up across devices.
-_WIDTHS = (8, 16, 32, 64)
 
 
 class Pinner(Rewriter):
@@ -31,12 +29,13 @@ class Pinner(Rewriter):
         """The values that a closed constraint defines."""
         self.unreduced = {value for value, annotation in plan.annotations if annotation.sharding.partial}
         self.unreduced |= {op.results[0] for op in plan.annotations.pins if op.operands[0] in self.unreduced}
+        self.as_bits = gathered_floats(plan) - self.unreduced
 
     def operation(self, op: Operation) -> list[Value]:
         sharding = self.plan.needed.get((op, 0))
         if sharding and sharding.split_axes and op.name in _GATHERS_OPERAND:
             return self._on_tiles(op, sharding)
-        if sharding and self._sums_float_rows(op):
+        if sharding and not self.as_bits.isdisjoint(op.results):
             return self._on_bits(op, sharding)
         pin = self.plan.annotations.pins.get(op)
         if pin is None or pin.annotation.open_dims or pin.annotation.sharding.partial:
@@ -61,19 +60,11 @@ class Pinner(Rewriter):
         )
         return self.operations[-1].results
 
-    def _sums_float_rows(self, op: Operation) -> bool:
-        if as_stablehlo(op.name) != "stablehlo.gather" or op.results[0] in self.unreduced:
-            return False
-        type, defined = op.results[0].type, self.plan.defined.get(op.results[0])
-        return bool(defined and defined.partial) and "f" in type.element and type.element_bits in _WIDTHS
-
     def _on_bits(self, gather: Operation, sharding: Sharding) -> list[Value]:
-        """XLA adds the other devices' zeros to a gathered row, which would turn -0.0 into 0.0.
-
-        The result stays in bits until it is used, so that its sum can still become a reduce-scatter."""
+        """The result stays in bits until it is used, so that its sum can still become a reduce-scatter."""
         table, starts = gather.operands
-        bits = self._constrained(self._bitcast(table, _bits_of(table.type)), sharding)
-        result = replace(gather.results[0], type=_bits_of(gather.results[0].type))
+        bits = self._constrained(self._bitcast(table, bits_of(table.type)), sharding)
+        result = replace(gather.results[0], type=bits_of(gather.results[0].type))
         return [self.add(replace(gather, operands=[bits, starts], results=[result], written=None))]
 
     def _bitcast(self, value: Value, type: Type) -> Value:
@@ -120,7 +111,3 @@ class Pinner(Rewriter):
         result = self.add(text_op(template, [value], [type], self.location))
         self.pinned[result] = sharding
         return result
-
-
-def _bits_of(type: Type) -> Type:
-    return type.with_element(f"i{type.element_bits}")

@@ -180,7 +180,7 @@ def check_values(name, batch, partition, extract):
     _, arrays, results = on_one_device(name)
     outcome = _outcomes(batch, partition, extract)[name]
     assert outcome.error is None, outcome.error
-    executable = sharded_hlo.compiled(outcome.text)
+    executable = sharded_hlo.compiled(outcome.text.replace("mhlo.gather", "stablehlo.gather"))
     for got, expected in zip(sharded_hlo.run(executable, arrays), results, strict=True):
         if name in _ONLY_MOVE:
             assert_same_array(expected, got, tolerance=0)
