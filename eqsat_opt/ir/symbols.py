@@ -20,4 +20,7 @@ def mentioned_symbols(op: Operation) -> list[str]:
     if op.written is not None:
         return symbols_in(op.written)
     callees = [op.attributes["callee"]] if "callee" in op.attributes else []
-    return [*callees, *symbols_in(" ".join(op.extra_attributes.values()))]
+    texts = (
+        item for item in (*op.attributes.values(), *op.extra_attributes.values()) if isinstance(item, str)
+    )
+    return [*callees, *symbols_in(" ".join(texts))]

@@ -9,22 +9,23 @@ import pytest
 import eqsat_opt
 from eqsat_opt.backend import entry, xla
 from eqsat_opt.backend.arrays import type_of
+from eqsat_opt.backend.printer import print_module
+from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.files import packaged_folder
-from eqsat_opt.ir.location import Source
-from eqsat_opt.pipeline import Settings, process
+from eqsat_opt.legalization.legalizer import legalize
+from eqsat_opt.statistics import Statistics
 from eqsat_opt.tools import opt
 from tests.meaning import assert_same_meaning, body_ops, op_counts, random_array, read
 from tests.tensorflow.programs import CASES, WINDOWS, run
 
-SPLIT = "\n// -----\n"
+USERS_RULE = "(constructor tf.Cube (Value) Value) (rewrite (tf.Cube x) (tf.Mul x (tf.Square x)))"
 
 
-def legalized(texts):
-    """For each text, its result or its error. No rule optimizes the result afterwards."""
-    settings = Settings([], split_input_file=True, legalize_to="stablehlo", reports_formulas=False)
-    (text, statistics), errors = process(Source("in.mlir", SPLIT.join(texts)), settings)
-    remaining = iter(errors)
-    return [result or next(remaining) for result in text.split(SPLIT)], statistics
+def legalized(texts, rules):
+    """For each text, its result or its error. Nothing optimizes the result afterwards."""
+    modules, statistics = list(map(read, texts)), Statistics()
+    errors = legalize(modules, "stablehlo", rules, Limits(), statistics)
+    return [errors.get(module) or print_module(module) for module in modules], statistics
 
 
 def assert_only_stablehlo(text):
@@ -39,17 +40,23 @@ def assert_close(case, expected, found):
 
 
 @pytest.fixture(scope="module")
-def everything():
+def everything(tmp_path_factory):
     """One run. Every other static case states its result types, and for the rest the rules must infer them."""
     expected = [case.expected() for case in CASES]
     texts = [
         case.text(f"case{at}", [*map(type_of, results)] if at % 2 and not case.is_dynamic else None)
         for at, (case, results) in enumerate(zip(CASES, expected, strict=True))
     ]
-    results, statistics = legalized([*LEFT, *GRAPHS, *texts])
+    rules = tmp_path_factory.mktemp("rules") / "cube.egg"
+    rules.write_text(USERS_RULE)
+    others = [UNFETCHED, CUBE, NAMED_BY_A_CUSTOM_CALL]
+    (unfetched, cube, named, *results), statistics = legalized([*others, *LEFT, *GRAPHS, *texts], [rules])
     refused, results = results[: len(LEFT)], results[len(LEFT) :]
     assert [str(result) for result in results if isinstance(result, eqsat_opt.Error)] == []
     return SimpleNamespace(
+        unfetched=unfetched,
+        cube=cube,
+        named=named,
         refused=refused,
         graphs=dict(zip(GRAPHS, results, strict=False)),
         cases=results[len(GRAPHS) :],
@@ -166,6 +173,17 @@ func.func @main(%x: tensor<?x4xf32>) -> tensor<*xf32> {
 }
 """
 
+NAMED_BY_A_CUSTOM_CALL = """
+func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = mhlo.custom_call @apply(%x) {called_computations = [@f]} : (tensor<2xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+func.func @f(%x: tensor<2xf32>) -> tensor<?xf32> {
+  %0 = "tf.Neg"(%x) : (tensor<2xf32>) -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
+"""
+
 CALLED = """
 func.func @main(%x: tensor<2xf32>, %n: tensor<?xf32>) -> (tensor<?xf32>, tensor<3xf32>) {
   %0 = call @f(%x) : (tensor<2xf32>) -> tensor<?xf32>
@@ -260,6 +278,7 @@ def test_results_become_as_static_as_they_can_unless_the_function_is_called(ever
     assert "-> tensor<24xf32> {" in results[SHAPE_ARITHMETIC]
     assert "-> tensor<?x4x1xf32> {" in results[DYNAMIC_CONCATENATION]
     assert "@f(%x: tensor<2xf32>) -> tensor<?xf32> {" in results[CALLED]
+    assert "@f(%x: tensor<2xf32>) -> tensor<?xf32> {" in everything.named
 
 
 def test_every_rule_is_exercised(everything):
@@ -273,6 +292,9 @@ def _one_op(line, arguments="%x: tensor<2x3xf32>", result="tensor<2x3xf32>"):
         f"func.func @main({arguments}) -> {result} {{\n  %r = {line} -> {result}\n  return %r : {result}\n}}"
     )
 
+
+CUBE = _one_op('"tf.Cube"(%x) : (tensor<2x3xf32>)')
+UNFETCHED = "func.func @f() -> tensor<f32> {\n%0 = tf_executor.graph {\n}\nreturn %0 : tensor<f32>\n}"
 
 _QUANTIZED = "tensor<2x!quant.uniform<i8:f32, 0.1>>"
 LEFT = {
@@ -309,23 +331,19 @@ LEFT = {
 
 
 def test_an_op_that_is_left_is_a_located_error(everything):
-    for at, (error, message) in enumerate(zip(everything.refused, LEFT.values(), strict=True)):
-        assert str(error).startswith(f"in.mlir:{5 * at + 2}:8: error: cannot legalize '")
+    for error, message in zip(everything.refused, LEFT.values(), strict=True):
+        assert str(error).startswith("<test>:2:8: error: cannot legalize '")
         assert message in str(error)
 
 
-def test_a_graph_that_fetches_too_little_is_a_located_error():
-    text = "func.func @f() -> tensor<f32> {\n%0 = tf_executor.graph {\n}\nreturn %0 : tensor<f32>\n}"
-    with pytest.raises(
-        eqsat_opt.Error, match=r"<input>:2:6: error: .* does not end in a 'tf_executor\.fetch'"
-    ):
-        eqsat_opt.optimize(text, legalize_to="stablehlo")
+def test_a_graph_that_fetches_too_little_is_a_located_error(everything):
+    assert re.match(
+        r"<test>:2:6: error: .* does not end in a 'tf_executor\.fetch'", str(everything.unfetched)
+    )
 
 
-def test_a_users_rule_can_legalize_another_op(rule_file):
-    rules = rule_file("(constructor tf.Cube (Value) Value) (rewrite (tf.Cube x) (tf.Mul x (tf.Square x)))")
-    text, _ = eqsat_opt.optimize(_one_op('"tf.Cube"(%x) : (tensor<2x3xf32>)'), rules, legalize_to="stablehlo")
-    assert run(read(text), "main", [np.full((2, 3), 3, np.float32)])[0].tolist() == [[27] * 3] * 2
+def test_a_users_rule_can_legalize_another_op(everything):
+    assert run(read(everything.cube), "main", [np.full((2, 3), 3, np.float32)])[0].tolist() == [[27] * 3] * 2
 
 
 def test_the_command_validates_and_is_not_held_back_by_the_limit_on_iterations(tmp_path, capsys):
