@@ -10,7 +10,7 @@ import highspy
 from eqsat_opt.backend.arrays import array_of
 from eqsat_opt.egraph.costs import bytes_of
 from eqsat_opt.egraph.facts import Facts, write_term
-from eqsat_opt.egraph.highs import new_solver
+from eqsat_opt.egraph.highs import new_solver, run_alone
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.saturation import saturate
@@ -112,9 +112,7 @@ def _bytes(type: Type) -> int:
 
 
 def _cheapest(costs: Costs, transfers: Mapping[Value, float], seconds: float) -> dict[Operation, str]:
-    solver = new_solver()
-    for option, value in (("time_limit", seconds), ("mip_rel_gap", 0.0), ("mip_abs_gap", 0.0)):
-        solver.setOptionValue(option, value)
+    solver = new_solver(time_limit=float(seconds), mip_rel_gap=0.0, mip_abs_gap=0.0)
     # On a tie, an op stays where it is.
     runs = {
         op: {device: solver.addBinary(cost + 1e-5 * (device != _device(op))) for device, cost in each.items()}
@@ -129,7 +127,7 @@ def _cheapest(costs: Costs, transfers: Mapping[Value, float], seconds: float) ->
                 if (operand, device) not in copies:
                     copies[operand, device] = solver.addVariable(0, 1, transfers.get(operand, 0.0))
                 solver.addConstr(copies[operand, device] + sources.get(device, 0) >= is_here)
-    solver.solve()
+    run_alone(solver)
     if solver.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
         # Time ran out, so the transfers go unweighed.
         return {op: min(each, key=each.__getitem__) for op, each in costs.items()}

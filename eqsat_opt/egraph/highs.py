@@ -1,16 +1,23 @@
-"""Starts the HiGHS solver."""
+"""Starts and runs HiGHS."""
 
 from typing import Any
 
 import highspy
 
 
-def new_solver() -> Any:
-    """It is silent, and repeatable on one thread.
-
-    All the solvers of a process share their threads, and one that asks for another number refuses to run.
-    """
+def new_solver(**options: float) -> Any:
     solver = highspy.Highs()  # type: ignore[no-untyped-call]
-    solver.setOptionValue("output_flag", False)
-    solver.setOptionValue("threads", 1)
+    for name, value in {"output_flag": False, **options}.items():
+        solver.setOptionValue(name, value)
     return solver
+
+
+def run_alone(solver: Any) -> None:
+    """On one thread, which makes it repeatable, whatever else the process has done with HiGHS.
+
+    HiGHS keeps the threads of its first run, and refuses any later run that asks for another number.
+    """
+    solver.setOptionValue("threads", 1)
+    highspy.Highs.resetGlobalScheduler(True)
+    solver.run()
+    highspy.Highs.resetGlobalScheduler(True)

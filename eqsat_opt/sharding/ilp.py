@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import highspy
 import numpy as np
 
-from eqsat_opt.egraph.highs import new_solver
+from eqsat_opt.egraph.highs import new_solver, run_alone
 from eqsat_opt.sharding.problem import Choice, Problem, Task, Tensor
 from eqsat_opt.sharding.routes import Floats, Indices
 from eqsat_opt.sharding.ties import Link, Links, tied_to_fit
@@ -213,7 +213,7 @@ class Model:
 def run(solver: Any, deadline: float) -> tuple[Floats | None, float]:
     """The values of the variables and their cost, or None and infinity."""
     solver.setOptionValue("time_limit", max(0.0, deadline - time.monotonic()))
-    solver.run()
+    run_alone(solver)
     info = solver.getInfo()
     is_finished = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
     # A relaxation that was cut short is of no use.
