@@ -99,8 +99,10 @@ class _Run:
 
         _log.debug("legalizing")
         settings = self.settings
+        # An explanation or a view speaks only of the rules that optimize.
+        statistics = Statistics() if self.trace else self.statistics
         with timed(self.statistics, "legalize"):
-            self._reject(legalize(self._modules, target, settings.rules, settings.limits, self.statistics))
+            self._reject(legalize(self._modules, target, settings.rules, settings.limits, statistics))
 
     def _infer(self, supervisor: Supervisor) -> None:
         from eqsat_opt.egraph.hlo_test_infer import answer_probes

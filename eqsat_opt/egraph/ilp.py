@@ -14,6 +14,7 @@ import numpy as np
 
 from eqsat_opt.egraph.costs import finite_costs
 from eqsat_opt.egraph.extraction import Choice, Problem, children_first, cost_of, in_use, ready_positions
+from eqsat_opt.egraph.highs import new_solver, run_alone
 from eqsat_opt.egraph.options import LEAF, Option
 from eqsat_opt.egraph.terms import ClassId
 
@@ -119,10 +120,7 @@ class _Model:
             self.picks[owner].append(column)
             for child in option.children:
                 self.edges[owner, child].append(column)
-        self.solver = highspy.Highs()  # type: ignore[no-untyped-call]
-        settings = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_max_nodes": _MOST_BRANCHES}
-        for name, value in settings.items():
-            self.solver.setOptionValue(name, value)
+        self.solver = new_solver(mip_rel_gap=0.0, mip_max_nodes=_MOST_BRANCHES)
         costs = np.array(finite_costs([option.cost for _, option in self.options]), float)
         columns = np.arange(len(costs), dtype=np.int32)
         self.solver.addVars(len(costs), np.zeros(len(costs)), np.ones(len(costs)))
@@ -186,7 +184,7 @@ class _Model:
         picked = np.array([start.get(owner) is option for owner, option in self.options], float)
         self.solver.setSolution(len(picked), np.arange(len(picked), dtype=np.int32), picked)
         self.solver.setOptionValue("time_limit", max(0.0, deadline - time.monotonic()))
-        self.solver.run()
+        run_alone(self.solver)
         if self.solver.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
             return None
         values = self.solver.getSolution().col_value

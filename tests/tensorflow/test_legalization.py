@@ -354,3 +354,22 @@ def test_the_command_validates_and_is_not_held_back_by_the_limit_on_iterations(t
     printed = capsys.readouterr()
     assert_only_stablehlo(printed.out)
     assert "could not validate" not in printed.err
+
+
+TRANSPOSED_TWICE = """
+func.func @main(%x: tensor<2x3xf32>) -> tensor<*xf32> {
+  %p = "tf.Const"() {value = dense<[1, 0]> : tensor<2xi32>} : () -> tensor<2xi32>
+  %0 = "tf.Transpose"(%x, %p) : (tensor<2x3xf32>, tensor<2xi32>) -> tensor<*xf32>
+  %1 = "tf.Sigmoid"(%0) : (tensor<*xf32>) -> tensor<*xf32>
+  %2 = "tf.Transpose"(%1, %p) : (tensor<*xf32>, tensor<2xi32>) -> tensor<*xf32>
+  return %2 : tensor<*xf32>
+}
+"""
+
+
+def test_an_explanation_names_the_rules_that_optimize_the_legal_program():
+    rules = packaged_folder() / "transpose.egg"
+    text, statistics = eqsat_opt.optimize(TRANSPOSED_TWICE, rules, legalize_to="stablehlo", explain=True)
+    assert body_ops(text) == ["logistic"]
+    assert "transpose-compose" in statistics.explanation.rules
+    assert "tf-sigmoid" not in statistics.explanation.locations
