@@ -54,6 +54,6 @@ def test_a_layer_imports_only_lower_ones(imports):
 
 def test_only_the_worker_talks_to_egglog(imports):
     assert not [importer for importer, imported in imports if imported[0] == "egglog"]
-    assert [path.name for path in PACKAGE.rglob("*.py") if '"egglog.bindings"' in path.read_text("utf-8")] == [
-        "worker.py"
-    ]
+    assert [
+        path.name for path in PACKAGE.rglob("*.py") if '"egglog.bindings"' in path.read_text("utf-8")
+    ] == ["worker.py"]

@@ -373,3 +373,13 @@ def test_an_explanation_names_the_rules_that_optimize_the_legal_program():
     assert body_ops(text) == ["logistic"]
     assert "transpose-compose" in statistics.explanation.rules
     assert "tf-sigmoid" not in statistics.explanation.locations
+
+
+def test_a_depthwise_convolution_needs_its_number_of_channels():
+    image, kernel, result = "tensor<1x4x4x?xf32>", "tensor<2x2x3x1xf32>", "tensor<1x3x3x3xf32>"
+    text = f"""func.func @main(%x: {image}, %k: {kernel}) -> {result} {{
+      %r = "tf.DepthwiseConv2dNative"(%x, %k) {{padding = "VALID", strides = [1, 1, 1, 1]}} : ({image}, {kernel}) -> {result}
+      return %r : {result}
+    }}"""
+    with pytest.raises(eqsat_opt.Error, match=r"<input>:2:12: error: .*tf.DepthwiseConv2dNative"):
+        eqsat_opt.optimize(text, legalize_to="stablehlo")
