@@ -31,8 +31,8 @@ def test_the_demo(run):
     status, output, errors = run(DEMO, *RULES.glob("*.egg"))
     assert (status, errors) == (0, "")
     assert output == optimized(DEMO.read_text())
-    assert "affine_map<(d0) -> (d0)>" in output
-    assert body_ops(output) == ["apply", "add", "tanh"]
+    assert "return %i : index" in output
+    assert body_ops(output) == ["add", "tanh"]
 
 
 def test_the_readme_shows_what_the_demo_gives(run):
@@ -141,4 +141,4 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     ).stdout
     package, _, text = output.partition("\n")
     assert Path(package).is_relative_to(tmp_path)
-    assert body_ops(text) == ["apply", "add", "tanh"]
+    assert body_ops(text) == ["add", "tanh"]
