@@ -14,6 +14,8 @@ EXTRACTS = ("auto", "greedy", "ilp")
 
 # These count options and not seconds, so that the result is repeatable.
 _SMALL_FOR_AUTO, _BUDGET_FOR_AUTO, _SMALL_FOR_ILP = 400, 2000, 1000
+_QUICK_TO_SOLVE = 100
+"""With 350 options, the solver can take six seconds."""
 _ILP_SHARE = 0.8
 """Of the time that is left when extraction starts. The rest is for local search in the later blocks."""
 
@@ -51,7 +53,7 @@ class Extractor:
             return []
         start = with_shared_class(problem, greedy, deadline) if size <= _SMALL_FOR_AUTO else greedy
         found = [] if start is greedy else [start]
-        if self.method == "ilp" or (found and self._budget >= size):
+        if self.method == "ilp" or (found and size <= min(self._budget, _QUICK_TO_SOLVE)):
             from eqsat_opt.egraph.ilp import improved  # Importing the solver takes a quarter of a second.
 
             self._budget -= size
