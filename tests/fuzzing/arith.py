@@ -149,6 +149,8 @@ def _patterned(d, op, x, operand, words):
     floats = {1: _FLOAT_UNARY, 2: _FLOAT_BINARY}
     ops = floats if is_float(x) else {1: "math.absi", 2: f"{_RING} {_DIVISIONS} {_SHIFTS}"}
     name = (d.habit(ops[op]) if op in ops else op).removeprefix("arith.")
+    # These would hide a NaN, which fast-math may assume away.
+    require(not (d.theme.is_tame and name.endswith("numf")))
     if name == "select":
         operands = [operand(0, compared(d, x)), operand(1, x), operand(2, x)]
         require(operands[0].element == "i1" and operands[1].type == operands[2].type)

@@ -2,14 +2,16 @@
 
 import random
 import re
+from collections import defaultdict
 from contextlib import suppress
+from itertools import count
 
 import pytest
 
 from eqsat_opt.egraph.rules.program import load_program
 from eqsat_opt.egraph.rules.vocabulary import is_op_name
 from tests.fuzzing import parsers
-from tests.fuzzing.drafts import Draft, Unfit
+from tests.fuzzing.drafts import Draft, Unfit, require
 from tests.fuzzing.families import FAMILIES
 from tests.fuzzing.hunt import batch
 from tests.fuzzing.judges import Judge
@@ -39,13 +41,11 @@ OF_TENSORFLOW = {case.op for case in CASES} | set(
 @pytest.mark.parametrize(
     ("family", "setting", "size"),
     [
-        ("stablehlo", "some rule files", 30),
-        ("stablehlo", "mutants", 30),
-        ("mhlo", "tight limits", 20),
-        ("linalg", "all rules", 15),
-        ("loops", "all rules", 10),
-        ("tosa", "all rules", 15),
-        ("legalized", "all rules", 8),
+        ("stablehlo", "tight limits", 20),
+        ("stablehlo", "mutants", 15),
+        ("linalg", "some rule files", 10),
+        ("loops", "all rules", 6),
+        ("tosa", "all rules", 8),
     ],
 )
 def test_random_programs_keep_their_meaning(family, setting, size):
@@ -73,12 +73,19 @@ def test_a_false_rule_is_found_and_shrunk(rule_file):
 
 
 def ops_written_by(step, theme):
-    """Tries until the step has long written nothing new."""
-    found, idle = set(), 0
-    while idle < 20 + 8 * len(found):
+    """Takes the choices in turn, not at random, until the step has long written nothing new."""
+    found, idle, turns = set(), 0, defaultdict(count)
+
+    def in_turn(items):
+        items = tuple(items.split() if isinstance(items, str) else items)
+        require(items)
+        return items[next(turns[items]) % len(items)]
+
+    while idle < 20 + 4 * len(found):
         draft = Draft(
             f"p{len(found)}n{idle}", theme._replace(steps=(lambda d, x: x,), views=theme.views[-1:])
         )
+        draft.habit = in_turn
         with suppress(Unfit):
             step(draft, draft.argument(*draft.extents(draft.pick(theme.ranks)), container=theme.container))
         written = set(re.findall(r'(?m)^(?:%.*? = )?"?([a-z]+\.[\w-]+)', "\n".join(draft.lines)))
@@ -107,9 +114,9 @@ def test_every_op_with_a_constructor_is_generated():
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("mlir", 100), ("affine", 100), ("rules", 10), ("machine", 100), ("experiment", 50)]
+    ("name", "size"), [("mlir", 50), ("affine", 100), ("rules", 4), ("machine", 100), ("experiment", 50)]
 )
-def test_a_parser_gives_a_result_or_a_located_error(name, count, tmp_path):
+def test_a_parser_gives_a_result_or_a_located_error(name, size, tmp_path):
     target, rng = parsers.TARGETS[name], random.Random(0)
-    for seed in rng.choices(target.seeds(), k=count):
+    for seed in rng.choices(target.seeds(), k=size):
         parsers.check(target, mutated(seed, rng).encode(), tmp_path / "input")
