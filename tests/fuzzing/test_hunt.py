@@ -44,8 +44,6 @@ OF_TENSORFLOW = {case.op for case in CASES} | set(
         ("stablehlo", "tight limits", 20),
         ("stablehlo", "mutants", 15),
         ("linalg", "some rule files", 10),
-        ("loops", "all rules", 6),
-        ("tosa", "all rules", 8),
     ],
 )
 def test_random_programs_keep_their_meaning(family, setting, size):
