@@ -5,14 +5,14 @@ So a class keeps its one term, a false rule misleads no other, and a claim shows
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eqsat_opt.egraph.rules.expressions import has_sort, variables_of_sort
 from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, join_options, split_options, walk, write
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 from eqsat_opt.egraph.supervisor import Supervisor
-from eqsat_opt.egraph.terms import CLASS_SORTS, ClassId, Node, Term
+from eqsat_opt.egraph.terms import CLASS_SORTS, ClassId, Node, Term, substituted
 
 UNITING = ("union", "proposed-equal", "refine")
 
@@ -223,17 +223,10 @@ def _constructing_primitives(declarations: Sequence[Group], vocabulary: Vocabula
 def _add_terms(terms: dict[ClassId, Term], nodes: list[tuple[ClassId, Node]]) -> None:
     """Gives each class that has none a shallowest term."""
 
-    def resolved(arg: Any) -> Any:
-        if isinstance(arg, ClassId):
-            return terms[arg]
-        if isinstance(arg, Term):
-            return Term(arg.name, resolved(arg.args))
-        return tuple(map(resolved, arg)) if isinstance(arg, tuple) else arg
-
     def ready() -> Iterator[tuple[ClassId, Term]]:
         for owner, node in nodes:
             try:
-                yield owner, Term(node.name, resolved(node.args))
+                yield owner, Term(node.name, substituted(node.args, terms))
             except KeyError:
                 continue
 

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from eqsat_opt.egraph.calls import Call, Calls
 from eqsat_opt.egraph.facts import write_term
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 from eqsat_opt.egraph.supervisor import Supervisor
-from eqsat_opt.egraph.terms import ClassId, Node, Term
+from eqsat_opt.egraph.terms import ClassId, Node, Term, substituted
 from eqsat_opt.egraph.value_types import type_from
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Location, Source
@@ -76,7 +75,7 @@ class Folder:
         terms = [constants[operand].args[1] for operand in call.operands]
         is_uniform = node.name in _ELEMENTWISE and all(term.name == "Splat" for term in terms)
         sizes = [type.size for type in (*types, *(type_from(term.args[-1]) for term in terms))]
-        text = write_term(_closed(Term(*node), constants))
+        text = write_term(substituted(Term(*node), constants))
         if (max(sizes) > cap and not is_uniform) or text in self.tried:
             return
         self.tried.add(text)
@@ -134,11 +133,3 @@ class Folder:
 
 def _size(constant: Term) -> int:
     return type_from(constant.args[1].args[-1]).size
-
-
-def _closed(term: Any, constants: Mapping[ClassId, Term]) -> Any:
-    if isinstance(term, ClassId):
-        return constants[term]
-    if isinstance(term, Term):
-        return Term(term.name, tuple(_closed(arg, constants) for arg in term.args))
-    return tuple(_closed(item, constants) for item in term) if isinstance(term, tuple) else term

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from eqsat_opt.egraph.extraction import Choice
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Script
 from eqsat_opt.egraph.snapshot import Snapshot, classes_in
-from eqsat_opt.egraph.terms import ClassId, Term
+from eqsat_opt.egraph.terms import ClassId, Term, substituted
 from eqsat_opt.ir.operations import Operation, Value
 
 
@@ -61,17 +60,10 @@ class Saturated:
 def _terms_of(snapshot: Snapshot) -> dict[ClassId, Term]:
     terms = {owner: Term("Val", (number,)) for number, owner in snapshot.values.items()}
 
-    def filled(arg: Any) -> Any:
-        if isinstance(arg, ClassId):
-            return terms[arg]
-        if isinstance(arg, Term):
-            return Term(arg.name, filled(arg.args))
-        return tuple(map(filled, arg)) if isinstance(arg, tuple) else arg
-
     while ready := {
         owner: node
         for node, owner in snapshot.owners.items()
         if owner not in terms and all(child in terms for child in classes_in(node.args))
     }:
-        terms |= {owner: Term(node.name, filled(node.args)) for owner, node in ready.items()}
+        terms |= {owner: Term(node.name, substituted(node.args, terms)) for owner, node in ready.items()}
     return terms

@@ -34,3 +34,12 @@ type Focus = tuple[Collection[str], Collection[str]]
 
 # The sorts whose members rules may find equal. Every other sort just holds the attributes of a node.
 CLASS_SORTS = frozenset({"Value", "Results", "Access", "Expr"})
+
+
+def substituted(arg: Any, terms: Mapping[ClassId, Term]) -> Any:
+    """A term or its arguments, with each class replaced by its entry in `terms`."""
+    if isinstance(arg, ClassId):
+        return terms[arg]
+    if isinstance(arg, Term):
+        return Term(arg.name, substituted(arg.args, terms))
+    return tuple(substituted(item, terms) for item in arg) if isinstance(arg, tuple) else arg
