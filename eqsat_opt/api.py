@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from os import PathLike
 
-from eqsat_opt.egraph.extractors import EXTRACTS, Extract
 from eqsat_opt.egraph.gym import GymExtractor
-from eqsat_opt.egraph.limits import Limits
+from eqsat_opt.egraph.limits import EXTRACTS, Extract, Limits
 from eqsat_opt.egraph.pricing import CostModel
 from eqsat_opt.egraph.rules.files import RulePaths
 from eqsat_opt.ir.location import Source

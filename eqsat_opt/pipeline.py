@@ -13,12 +13,14 @@ from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.extractors import Extractor
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.files import RulePaths
-from eqsat_opt.egraph.rules.program import Program, load_program
+from eqsat_opt.egraph.rules.loading import load_program
+from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.strategy_rules import has_sharding_rules
 from eqsat_opt.egraph.saturated import Saturated
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.egraph.trace import Trace
 from eqsat_opt.frontend.parser import parse, split_cases
+from eqsat_opt.head_start import HeadStart, head_start
 from eqsat_opt.ir.location import Error, Source, diagnostic
 from eqsat_opt.ir.operations import Module
 from eqsat_opt.settings import VIEWS, Settings, Target
@@ -32,19 +34,23 @@ class Result(NamedTuple):
     statistics: Statistics
 
 
-def process(source: Source, settings: Settings) -> tuple[Result, list[Error]]:
+def process(source: Source, settings: Settings, start: HeadStart | None = None) -> tuple[Result, list[Error]]:
     """The result of the cases that are valid, and the error of each of the others."""
+    if start is None:
+        with head_start(source, settings) as start:
+            return process(source, settings, start)
     if not settings.explain and settings.emit not in VIEWS:
-        return _Run(source, settings).outcome()
+        return _Run(source, settings).outcome(start)
     from eqsat_opt.inspection.explanation import explain
     from eqsat_opt.inspection.views import view
 
     trace, plain = Trace(), replace(settings, emit="mlir") if settings.emit in VIEWS else settings
-    (text, statistics), errors = _Run(source, plain, trace).outcome()
+    (text, statistics), errors = _Run(source, plain, trace).outcome(start)
 
     def rerun(rules: Collection[str], limits: Limits, recording: Trace | None) -> str:
         again = replace(plain, only_rules=rules, limits=limits, validate=plain.validate and bool(errors))
-        return _Run(source, again, recording).outcome()[0].text
+        with Supervisor() as supervisor:
+            return _Run(source, again, recording).outcome(HeadStart(supervisor))[0].text
 
     with _without_collection():
         if settings.explain and trace.program and (settings.split_input_file or not errors):
@@ -64,15 +70,15 @@ class _Run:
     cases: list[Module | Error] = field(default_factory=list)
     """A case that a step finds fault with turns into its error."""
 
-    def outcome(self) -> tuple[Result, list[Error]]:
-        with Supervisor() as supervisor, _without_collection():
+    def outcome(self, start: HeadStart) -> tuple[Result, list[Error]]:
+        with start.supervisor as supervisor, _without_collection():
             self._parse()
             if self.settings.legalize_to:
                 self._legalize(self.settings.legalize_to)
             if self.settings.hlo_test_infer:
                 self._infer(supervisor)
             else:
-                self._optimize(supervisor, self._rules())
+                self._optimize(supervisor, self._rules(start))
         if self.settings.validate:
             self._validate()
         errors = [case for case in self.cases if isinstance(case, Error)]
@@ -109,7 +115,10 @@ class _Run:
 
         self._reject(answer_probes(supervisor, load_program([]), self._modules))
 
-    def _rules(self) -> Program:
+    def _rules(self, start: HeadStart) -> Program:
+        if start.program:
+            self.statistics.phases["rules"] = start.seconds
+            return start.program
         with timed(self.statistics, "rules"):
             text = self.source.text
             if self.settings.legalize_to:

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from eqsat_opt.egraph.gym import GymExtractor
 from eqsat_opt.egraph.limits import Limits
-from eqsat_opt.egraph.pricing import CostModel
 from eqsat_opt.egraph.rules.files import RulePaths
 from eqsat_opt.sharding.settings import ShardingSettings
+
+if TYPE_CHECKING:
+    from eqsat_opt.egraph.gym import GymExtractor
+    from eqsat_opt.egraph.pricing import CostModel
 
 type Emit = Literal["mlir", "cuda", "ptx", "cupy", "egglog", "html", "extraction-gym"]
 type Target = Literal["stablehlo"]
@@ -31,8 +33,8 @@ class Settings:
     validate: bool = False
     sharding: ShardingSettings = field(default_factory=ShardingSettings)
     reports_formulas: bool = True
-    cost_model: CostModel | None = None
-    extractor: GymExtractor | None = None
+    cost_model: "CostModel | None" = None
+    extractor: "GymExtractor | None" = None
     """For ordinary blocks, in place of the one that `sharding.extract` names."""
     explain: bool = False
     only_rules: Collection[str] | None = None

@@ -1,8 +1,14 @@
+import os
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_configure(config):
+    """The tests share one cache of compiled rules, apart from the user's."""
+    os.environ["XDG_CACHE_HOME"] = str(config.rootpath / ".pytest_cache")
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,14 @@ import eqsat_opt
 
 PACKAGE = Path(eqsat_opt.__file__).parent
 # Each may import only from the lines before its own.
-LAYERS = """ir
+LAYERS = """cache ir
 dialects plan_report
 frontend statistics
 backend
 egraph
 checking devices inspection legalization sharding
 settings
+head_start
 pipeline
 api
 jax sweep

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import eqsat_opt
 from eqsat_opt.egraph.pricing import Candidate
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from tests.meaning import RULES
 
 PINNED = Path(__file__).with_name("public_surface.txt")

@@ -6,7 +6,8 @@ from eqsat_opt.checking.checker import Checker
 from eqsat_opt.checking.rulebook import Clause, Rulebook
 from eqsat_opt.checking.verdicts import Verdict
 from eqsat_opt.egraph.rules.files import RulePaths, commands_of, read_sources
-from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script, load_program
+from eqsat_opt.egraph.rules.loading import load_program
+from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script
 from eqsat_opt.egraph.rules.sexpr import Group
 from eqsat_opt.egraph.supervisor import EgglogError, Supervisor
 

@@ -43,7 +43,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Engine:
-    """It runs once: the supervisor's e-graph must be empty."""
+    """It runs once, and replaces the supervisor's e-graph."""
 
     supervisor: Supervisor
     program: Program
@@ -76,7 +76,6 @@ class Engine:
         for _ in range(_MOST_ROUNDS - 1):
             if not pending or self.statistics.stop_reason != StopReason.SATURATED:
                 break
-            self.supervisor.reset()
             self.trace = trace.next_round() if trace else None
             if self.saturated:
                 self.saturated, pending = Saturated(), [module for module in modules if module not in errors]

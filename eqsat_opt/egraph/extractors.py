@@ -2,15 +2,11 @@
 
 import time
 from dataclasses import dataclass
-from typing import Literal
 
 from eqsat_opt.egraph.extraction import Choice, Problem, extract, reachable
 from eqsat_opt.egraph.gym import GymExtractor, choice_by
+from eqsat_opt.egraph.limits import Extract
 from eqsat_opt.egraph.sharing import with_shared_class
-
-type Extract = Literal["auto", "greedy", "ilp"]
-
-EXTRACTS = ("auto", "greedy", "ilp")
 
 # These count options and not seconds, so that the result is repeatable.
 _SMALL_FOR_AUTO, _BUDGET_FOR_AUTO, _SMALL_FOR_ILP = 400, 2000, 1000

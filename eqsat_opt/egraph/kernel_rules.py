@@ -13,7 +13,8 @@ from eqsat_opt.egraph.facts import NUMBER, Facts
 from eqsat_opt.egraph.kernel_extraction import Choices, extract_groups
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.files import RulePaths
-from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Program, Script, load_program
+from eqsat_opt.egraph.rules.loading import load_program
+from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Program, Script
 from eqsat_opt.egraph.rules.sexpr import split_options
 from eqsat_opt.egraph.supervisor import EgglogError, Overrun, Supervisor
 from eqsat_opt.egraph.terms import Row, Term

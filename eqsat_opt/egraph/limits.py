@@ -1,7 +1,12 @@
-"""The limits on saturation, and the reasons for which it stops."""
+"""How much effort to spend on saturation and extraction, and the reasons for which saturation stops."""
 
 from dataclasses import dataclass, fields
 from enum import StrEnum
+from typing import Literal
+
+type Extract = Literal["auto", "greedy", "ilp"]
+
+EXTRACTS = ("auto", "greedy", "ilp")
 
 
 class StopReason(StrEnum):

@@ -127,7 +127,7 @@ class _Run:
         return StopReason.ITERATION_LIMIT
 
     def _load(self) -> None:
-        self.supervisor.run(self.rules, PROGRAM_NAME)
+        self.supervisor.begin(self.rules, PROGRAM_NAME)
         self.supervisor.run(self.facts)
 
     def _with_folds(self, report: Report) -> Report:

@@ -16,6 +16,8 @@ from eqsat_opt.egraph.limits import StopReason
 from eqsat_opt.egraph.terms import Focus, Row
 
 _POLL_SECONDS = 0.025
+_POLLS_BEFORE_WATCHING_MEMORY = 10
+"""A run that waits no longer than this is spared the import of psutil."""
 
 
 class EgglogError(Exception):
@@ -41,6 +43,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.deadline = float("inf")
         self.memory_bytes = float("inf")
+        self.polls = 0
         self._start()
 
     def __enter__(self) -> Self:
@@ -51,11 +54,18 @@ class Supervisor:
 
     def reset(self) -> None:
         """Begins an empty e-graph."""
-        if self.process.poll() is not None:
-            self._stop()
-            self._start()
-        else:
-            self._call("reset")
+        self._revive()
+        self._call("reset")
+
+    def prepare(self, script: str, name: str) -> None:
+        """Starts the work of `begin` without waiting for it."""
+        self._send("begin", script, name)
+        self.unanswered += 1
+
+    def begin(self, script: str, name: str) -> None:
+        """Begins an e-graph that has run only `script`."""
+        self._revive()
+        self._call("begin", script, name)
 
     def restart(self) -> None:
         """Begins an empty e-graph in a new process, which gives all memory back."""
@@ -70,6 +80,10 @@ class Supervisor:
     ) -> dict[str, list[Row]]:
         tables: dict[str, list[Row]] = self._call("read", names, sorts, focus)
         return tables
+
+    def _revive(self) -> None:
+        if self.process.poll() is not None:
+            self.restart()
 
     def _start(self) -> None:
         path = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
@@ -127,10 +141,13 @@ class Supervisor:
                 raise Overrun(reason)
 
     def _overrun(self) -> StopReason | None:
-        import psutil  # Only now, when there is nothing else to do.
-
         if time.monotonic() > self.deadline:
             return StopReason.TIME_LIMIT
+        self.polls += 1
+        if self.polls <= _POLLS_BEFORE_WATCHING_MEMORY:
+            return None
+        import psutil
+
         with contextlib.suppress(psutil.Error):
             if psutil.Process(self.process.pid).memory_info().rss > self.memory_bytes:
                 return StopReason.MEMORY_LIMIT

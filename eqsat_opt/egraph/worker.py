@@ -37,10 +37,22 @@ class _Server:
 
     def reset(self) -> None:
         self.egraph = self.bindings.EGraph()
+        self.script: str | None = None
+        """What the e-graph had run when it was pushed."""
+        self.has_run_more = False
+
+    def begin(self, script: str, name: str) -> None:
+        """Leaves an e-graph that has run only `script`, without compiling the same one twice."""
+        if script != self.script:
+            self.reset()
+            self.egraph.parse_and_run_program(f"{script}\n(push)", name)
+        elif self.has_run_more:
+            self.egraph.parse_and_run_program("(pop) (push)")
+        self.script, self.has_run_more = script, False
 
     def run(self, text: str, name: str) -> tuple[bool, dict[str, int], dict[str, int]]:
         """Whether the schedules in `text` changed anything, their matches by rule, and each table's size."""
-        changed = False
+        changed, self.has_run_more = False, True
         matches: dict[str, int] = {}
         for output in self.egraph.parse_and_run_program(text, name):
             if isinstance(output, self.bindings.RunScheduleOutput):

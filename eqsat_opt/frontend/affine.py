@@ -2,11 +2,11 @@
 
 from functools import cache
 from itertools import accumulate
-from pathlib import Path
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from eqsat_opt.frontend.bounds import MAX_NESTING
+from eqsat_opt.frontend.grammars import lalr_parser
 from eqsat_opt.ir.affine import (
     AffineAttribute,
     AffineExpr,
@@ -27,7 +27,7 @@ _LARGEST_CONSTANT = 2**63 - 1
 
 @cache
 def _parser() -> Lark:
-    return Lark(Path(__file__).with_suffix(".lark").read_text(encoding="utf-8"), parser="lalr")
+    return lalr_parser("affine.lark")
 
 
 def parse_affine(text: str, start: Location | None = None) -> AffineAttribute:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedToken
@@ -12,6 +11,7 @@ from lark.lexer import Lexer
 from eqsat_opt.frontend.affine import parse_affine
 from eqsat_opt.frontend.bounds import check_bounds
 from eqsat_opt.frontend.decoder import Decoder
+from eqsat_opt.frontend.grammars import lalr_parser
 from eqsat_opt.frontend.names import NameResolver
 from eqsat_opt.frontend.scanner import Scanner, without_comments
 from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion
@@ -117,5 +117,4 @@ class _Statements(Transformer[Token, Any]):
 
 @cache
 def _parser() -> Lark:
-    grammar = Path(__file__).with_name("structure.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", lexer=_FedByScanner, transformer=_Statements())
+    return lalr_parser("structure.lark", lexer=_FedByScanner, transformer=_Statements())

@@ -17,7 +17,8 @@ from eqsat_opt.egraph.program_costs import Prices
 from eqsat_opt.egraph.raising import raise_block
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.files import RulePaths, packaged_folder, read_sources
-from eqsat_opt.egraph.rules.program import Program, load_program
+from eqsat_opt.egraph.rules.loading import load_program
+from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.saturation import saturate
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.spelling import Speller

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eqsat_opt.egraph.extractors import Extract
+from eqsat_opt.egraph.limits import Extract
 from eqsat_opt.ir.location import Error, Location
 from eqsat_opt.sharding import ilp
 from eqsat_opt.sharding.greedy import greedy_choice

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from eqsat_opt.egraph.extractors import Extract
+from eqsat_opt.egraph.limits import Extract
 from eqsat_opt.ir.location import Source
 
 

@@ -12,8 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from eqsat_opt.egraph.extractors import EXTRACTS
-from eqsat_opt.egraph.limits import Limits
+from eqsat_opt.egraph.limits import EXTRACTS, Limits
 from eqsat_opt.frontend.tables import read_table
 from eqsat_opt.ir.location import Error, Location, Source
 

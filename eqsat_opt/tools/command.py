@@ -4,7 +4,6 @@ import argparse
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -66,6 +65,8 @@ def write_output(path: str | None, content: bytes) -> None:
 
 
 def _replace(target: Path, content: bytes) -> None:
+    import tempfile  # Most runs write to standard output, and start sooner without it.
+
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".eqsat-") as folder:
         draft = Path(folder, "draft")
         draft.write_bytes(content)

@@ -5,15 +5,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from eqsat_opt.egraph.extractors import EXTRACTS
-from eqsat_opt.egraph.limits import Limits, StopReason
-from eqsat_opt.egraph.rules.selection import split_names
+from eqsat_opt.egraph.limits import EXTRACTS, Limits, StopReason
+from eqsat_opt.head_start import head_start
 from eqsat_opt.ir.location import Source
-from eqsat_opt.pipeline import process
 from eqsat_opt.settings import EMITS, TARGETS, Settings
 from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.tools.command import Parser, read_input, run_command, write_output
-from eqsat_opt.tools.progress import showing_progress
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,8 +43,13 @@ def _optimize(options: argparse.Namespace, settings: Settings) -> int:
     source = read_input(options.input)
     machine = None if options.machine is None else Source.read(options.machine)
     sharding = ShardingSettings(options.sharding_propagation, options.partition, machine, options.extract)
-    with showing_progress():
-        (text, statistics), errors = process(source, replace(settings, sharding=sharding))
+    settings = replace(settings, sharding=sharding)
+    with head_start(source, settings) as start:
+        from eqsat_opt.pipeline import process
+        from eqsat_opt.tools.progress import showing_progress
+
+        with showing_progress():
+            (text, statistics), errors = process(source, settings, start)
     if options.verify_diagnostics:
         from eqsat_opt.frontend.expectations import unverified
 
@@ -70,6 +72,12 @@ def _optimize(options: argparse.Namespace, settings: Settings) -> int:
     return 1 if errors else 0
 
 
+def _rule_names(text: str) -> list[str]:
+    from eqsat_opt.egraph.rules.selection import split_names
+
+    return split_names(text)
+
+
 def _parser() -> Parser:
     parser = Parser(
         "eqsat-opt", "Optimizes MLIR with egglog rules. With no rule file it uses the packaged ones."
@@ -89,7 +97,7 @@ def _parser() -> Parser:
     add("--explain", action="store_true", help="say on standard error which rules led to each change")
     add(
         "--only-rules",
-        type=split_names,
+        type=_rule_names,
         metavar="NAME,...",
         help="of the rules that are loaded, run only these",
     )

@@ -14,7 +14,7 @@ from eqsat_opt.checking.proofs import meanings
 from eqsat_opt.checking.proposals.scalars import choices_for
 from eqsat_opt.checking.stock import operation
 from eqsat_opt.dialects import FORMS
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.ir.operations import Value
 from eqsat_opt.ir.types import Type
 

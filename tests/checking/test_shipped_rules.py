@@ -10,7 +10,7 @@ from benchmarks import mutants
 from eqsat_opt.checking import subjects_by_file
 from eqsat_opt.checking.checker import Checker
 from eqsat_opt.checking.rulebook import Rulebook
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.supervisor import Supervisor
 from tests.meaning import RULES
 

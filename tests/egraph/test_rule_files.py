@@ -4,7 +4,7 @@ import pytest
 
 import eqsat_opt
 from eqsat_opt import Error
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.supervisor import Supervisor
 from tests.meaning import RULES, body_ops, function, optimized
 

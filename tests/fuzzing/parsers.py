@@ -19,7 +19,7 @@ if __name__ == "__main__":
 
 with atheris.instrument_imports(include=["eqsat_opt"]) if __name__ == "__main__" else nullcontext():
     from eqsat_opt.backend.printer import print_module
-    from eqsat_opt.egraph.rules.program import load_program
+    from eqsat_opt.egraph.rules.loading import load_program
     from eqsat_opt.frontend.affine import parse_affine
     from eqsat_opt.frontend.parser import parse
     from eqsat_opt.ir.location import Error, Source

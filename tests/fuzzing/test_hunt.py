@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.rules.vocabulary import is_op_name
 from tests.fuzzing import parsers
 from tests.fuzzing.drafts import Draft, Unfit, require

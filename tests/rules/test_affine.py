@@ -12,7 +12,7 @@ from benchmarks.affine import MLIR_OPT, aliased_maps, left_by_mlir_opt, maps_in,
 from benchmarks.affine_maps import FAMILIES, compiler_maps, random_expression
 from benchmarks.affine_values import counterexample, parts
 from eqsat_opt.egraph.engine import Engine
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.affine import parse_affine
 from eqsat_opt.ir.affine import Binary, Constant, Dim, cost, substitute

@@ -6,7 +6,7 @@ import pytest
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.egraph.rules.files import read_sources, unneeded_core
-from eqsat_opt.egraph.rules.program import load_program
+from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.frontend.parser import split_cases
 from eqsat_opt.ir.location import Error, Source
 from tests.frontend.oracles import as_jaxlib_prints

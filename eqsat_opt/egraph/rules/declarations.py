@@ -42,7 +42,11 @@ def without_datatypes(commands: list[Command]) -> Iterator[Command]:
             inputs = split_options(variant)[0]
             options = variant[1 + len(inputs) :]
             yield Command(
-                group(["constructor", variant[0], group(inputs), command[1], *options], variant), is_packaged
+                group(
+                    ["constructor", variant[0], group(inputs), command[1], *options],
+                    variant if variant.location else command,
+                ),
+                is_packaged,
             )
 
 

@@ -29,32 +29,39 @@ def packaged_folder() -> Path:
 
 
 @cache
-def _packaged() -> dict[str, Source]:
+def packaged_sources() -> dict[str, Source]:
+    """By their paths in the folder."""
     folder = packaged_folder()
-    return {path.relative_to(folder).as_posix(): Source.read(path) for path in sorted(folder.rglob("*.egg"))}
+    depth, paths = len(folder.parts), sorted(folder.rglob("*.egg"))
+    return {"/".join(path.parts[depth:]): Source.read(path) for path in paths}
 
 
 def core_commands(omitted: Collection[str] = ()) -> list[Command]:
-    return list(_commands(_packaged()["core/core.egg"], True, {_packaged()[name].text for name in omitted}))
+    return list(
+        _commands(
+            packaged_sources()["core/core.egg"], True, {packaged_sources()[name].text for name in omitted}
+        )
+    )
 
 
 def unneeded_core(input_text: str, sources: Sequence[Source]) -> frozenset[str]:
     """The files that core includes on demand, and whose own ops neither the input nor the rules name."""
-    included = _INCLUDE.findall(_packaged()["core/core.egg"].text)
-    always = {op for mark, name in included if not mark for op in _op_names(_packaged()[name])}
+    included = _INCLUDE.findall(packaged_sources()["core/core.egg"].text)
+    always = {op for mark, name in included if not mark for op in _op_names(packaged_sources()[name])}
     # A model is searched for hundreds of names, and has few distinct ones.
     input_text = " ".join({word for word in input_text.split() if "." in word})
     named = {op for source in sources for op in _op_names(source, follows_includes=True)}
     return frozenset(
         name
         for mark, name in included
-        if mark and not any(op in named or op in input_text for op in _op_names(_packaged()[name]) - always)
+        if mark
+        and not any(op in named or op in input_text for op in _op_names(packaged_sources()[name]) - always)
     )
 
 
 def needed_sources(input_text: str, sources: Sequence[Source]) -> list[Source]:
     """Leaves out each packaged file whose `only-for` lists no text that the input or a user's file holds."""
-    packaged = {source.text for source in _packaged().values()}
+    packaged = {source.text for source in packaged_sources().values()}
     texts = [input_text, *(source.text for source in sources if source.text not in packaged)]
     texts[1:] = [text.replace("mhlo.", "stablehlo.") for text in texts[1:]]
 
@@ -69,22 +76,22 @@ def _op_names(source: Source, follows_includes: bool = False) -> set[str]:
     code = re.sub(";.*", "", source.text)
     names = {word for word in code.replace("(", " ").replace(")", " ").split() if "." in word}
     for _, name in _INCLUDE.findall(code) if follows_includes else ():
-        if name in _packaged() and not name.startswith("core/"):
-            names |= _op_names(_packaged()[name], follows_includes)
+        if name in packaged_sources() and not name.startswith("core/"):
+            names |= _op_names(packaged_sources()[name], follows_includes)
     return names
 
 
 def read_sources(paths: RulePaths | None) -> list[Source]:
     """The files at `paths`, or else the default ones."""
     if paths is None:
-        return [source for name, source in _packaged().items() if "/" not in name]
+        return [source for name, source in packaged_sources().items() if "/" not in name]
     return [Source.read(path) for path in paths]
 
 
 def commands_of(sources: Sequence[Source]) -> list[Command]:
     """The files' commands. Copies of packaged files come first, so that their order changes nothing."""
-    order = {source.text: position for position, source in enumerate(_packaged().values())}
-    seen = {source.text for name, source in _packaged().items() if name.startswith("core/")}
+    order = {source.text: position for position, source in enumerate(packaged_sources().values())}
+    seen = {source.text for name, source in packaged_sources().items() if name.startswith("core/")}
     return [
         command
         for source in sorted(sources, key=lambda source: order.get(source.text, len(order)))
@@ -101,7 +108,7 @@ def _commands(source: Source, is_packaged: bool, seen: set[str]) -> Iterator[Com
             continue
         if command.head != "include":
             yield Command(command, is_packaged)
-        elif included := _packaged().get(sexpr.write(command[-1]).strip('"')):
+        elif included := packaged_sources().get(sexpr.write(command[-1]).strip('"')):
             if is_packaged or not included.name.startswith(str(packaged_folder() / "core")):
                 yield from _commands(included, True, seen)
         else:

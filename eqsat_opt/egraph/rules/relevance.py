@@ -31,18 +31,17 @@ class Relevance:
         tables = {name for name, function in vocabulary.functions.items() if function.kind != "primitive"}
         shorthands = {name: item.expansion for name, item in vocabulary.functions.items() if item.expansion}
         self.implied |= {name: names_in([expansion]) for name, expansion in shorthands.items()}
-        self.rules = [(rule, _tables_read(rule, tables, shorthands), names_in(rule)) for rule in rules]
+        self.rules = [(_tables_read(rule, tables, shorthands), names_in(rule)) for rule in rules]
 
-    def select(self, facts: str, always: Iterable[str]) -> tuple[list[Group], set[str]]:
-        """The rules that can fire, and all the names that they, the facts and `always` use."""
+    def select(self, facts: str, always: Iterable[str]) -> tuple[list[int], set[str]]:
+        """The positions of the rules that can fire, and the names that they, the facts and `always` use."""
         used: set[str] = set()
         self._use({*re.findall(r"\(([^\s()]+)", facts), *always, *_ADDED_BY_ENGINE}, used)
         waiting = self.rules
-        while ready := [names for _, needs, names in waiting if needs <= used]:
-            waiting = [item for item in waiting if not item[1] <= used]
+        while ready := [names for needs, names in waiting if needs <= used]:
+            waiting = [item for item in waiting if not item[0] <= used]
             self._use(set().union(*ready), used)
-        idle = {id(rule) for rule, _, _ in waiting}
-        return [rule for rule, _, _ in self.rules if id(rule) not in idle], used
+        return [position for position, (needs, _) in enumerate(self.rules) if needs <= used], used
 
     def _use(self, names: set[str], used: set[str]) -> None:
         while names := names - used:

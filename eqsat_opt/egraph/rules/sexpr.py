@@ -43,7 +43,8 @@ def atom(text: str, like: Sexpr) -> str:
 
 def group(items: Iterable[Sexpr], like: Sexpr = "") -> Group:
     result = Group(items)
-    result.location = location_of(like)
+    if location := location_of(like):
+        result.location = location
     return result
 
 

@@ -1,10 +1,9 @@
 """The names that rule files may use: sorts, functions, rulesets and ops."""
 
-import difflib
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph.rules.sexpr import Sexpr, location_of
 from eqsat_opt.ir.location import Error
 
@@ -31,8 +30,7 @@ BUILTINS = frozenset(
 BASE_SORTS = frozenset({"i64", "f64", "bool", "String", "Unit", "BigInt", "BigRat", "Rational"})
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     """A constructor, function, relation or primitive, or an op that is shorthand for a term."""
 
     kind: str
@@ -57,7 +55,8 @@ class Vocabulary:
     """The arguments of the facts at the top of the files, by relation."""
 
     def meant_by(self, name: str) -> str:
-        return shared if (shared := as_stablehlo(name)) != name and shared in self.functions else name
+        twin = name.replace("mhlo.", "stablehlo.")
+        return twin if name.startswith("mhlo.") and twin in self.functions else name
 
     def is_taken(self, name: str) -> bool:
         return name in self.functions or name in self.sorts or name in BUILTINS or name in BASE_SORTS
@@ -72,6 +71,8 @@ class Vocabulary:
         ]
 
     def unknown(self, name: Sexpr) -> Error:
+        import difflib
+
         if str(name).startswith("py-"):
             return Error(f"'{name}' is not allowed: a rule file cannot run Python", location_of(name))
         nearest = difflib.get_close_matches(str(name), [*self.functions, *sorted(BUILTINS)], n=1, cutoff=0.5)
