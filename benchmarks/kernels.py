@@ -19,8 +19,9 @@ import numpy as np
 from benchmarks import kernel_runner
 from eqsat_opt import optimize
 from eqsat_opt.backend.arrays import dtype_of
-from eqsat_opt.backend.cuda import driver, nvrtc, simulator, source
-from eqsat_opt.backend.cuda.layouts import Tuning
+from eqsat_opt.backend.cuda import driver, nvrtc, simulator
+from eqsat_opt.backend.cuda.scheduling.hardware import Tuning
+from eqsat_opt.backend.cuda.writing import source
 from eqsat_opt.egraph.kernel_rules import KernelRules
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.parser import parse

@@ -132,7 +132,8 @@ class _Search:
 
     def join_siblings(self) -> None:
         """Two kernels that touch a large array become one, unless a third must run between them."""
-        self._tried, self._bits = {}, {node: 1 << at for at, node in enumerate(self._kernels)}
+        self._tried = {}
+        self._bits = {node: 1 << at for at, node in enumerate(self._kernels)}
         users: dict[Buffer, list[Node]] = defaultdict(list)
         ancestors: dict[_Kernel, int] = {}
         """A bit for each stored op that must come before."""
@@ -155,7 +156,8 @@ class _Search:
         self._tried[first, second] = None
         roots = first.roots | second.roots
         sources = [node for node in (*first.sources, *second.sources) if node not in roots]
-        bits, before = sum(self._bits[node] for node in roots), self._before(sources, ancestors)
+        bits = sum(self._bits[node] for node in roots)
+        before = self._before(sources, ancestors)
         if bits & before:
             return
         stored = frozenset(
@@ -242,10 +244,8 @@ class _Search:
                     continue
                 is_in_row = (node, at, order) in choices.stays_in_row
                 inner = order if is_in_row and (producer, order) in choices.can_recompute else None
-                if (node, at) not in choices.asks_for_elements or (
-                    producer,
-                    inner,
-                ) not in choices.can_recompute:
+                is_asked = (node, at) in choices.asks_for_elements
+                if not is_asked or (producer, inner) not in choices.can_recompute:
                     return None
                 pending.append((producer, inner, along, evaluations, min(count, size)))
         loaded = dict.fromkeys(buffer for buffer, _ in loads)

@@ -98,7 +98,8 @@ def _rows(order: Term) -> Rows | None:
 
 def _facts(nodes: Sequence[Node]) -> str:
     """An operand that no op of its own graph computes leaves no choice, and is not stated."""
-    facts, numbers = Facts(), {result: number for number, node in enumerate(nodes) for result in node.results}
+    facts = Facts()
+    numbers = {result: number for number, node in enumerate(nodes) for result in node.results}
     for number, node in enumerate(nodes):
         if not isinstance(node, Pointwise | Reduction | Update) or node.points > _LARGEST_FACT:
             continue

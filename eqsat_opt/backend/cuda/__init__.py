@@ -1,6 +1,6 @@
 """The CUDA back end.
 
-    function ─ lowering ─▶ graph ─ fusion rules ─▶ groups ─ builder ─▶ loop nests ─ schedule, rows ─▶ kernels
+    function ─ lowering ─▶ graph ─ fusion rules ─▶ groups ─ builder ─▶ loop nests ─ scheduling ─▶ kernels
 
 The work is imported on first use, since most runs of the optimizer need neither it nor NumPy.
 """

@@ -8,9 +8,9 @@ from dataclasses import replace
 from eqsat_opt.backend.cuda.gemm import LibraryCall
 from eqsat_opt.backend.cuda.graph import Control, Graph, Group, Node, Operand, Pointwise, Update, While
 from eqsat_opt.backend.cuda.groups import KernelMaker
-from eqsat_opt.backend.cuda.layouts import Tuning
 from eqsat_opt.backend.cuda.lowering import Function
 from eqsat_opt.backend.cuda.program import Branch, Loop, Multiply, Program, Step
+from eqsat_opt.backend.cuda.scheduling.hardware import Tuning
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
 from eqsat_opt.ir.operations import Operation
 
@@ -76,31 +76,31 @@ class _Block:
 
     def _add(self, group: Group) -> None:
         node = group.roots[0]
-        if isinstance(node, While):
-            self._loop(node, group)
-            return
-        if isinstance(node, Update):
-            changed = [x for x, _ in node.operands[: len(node.results)]]
-            launches = self.assembler.maker.launches(group)
-            read = [buffer for launch in launches for buffer in launch.buffers]
-            for result, x in zip(node.results, changed, strict=True):
-                is_alone = (
-                    isinstance(x, Buffer) and x.storage not in read and node.buffers.count(x.storage) == 1
-                )
-                self._start(result, x, group, is_alone, self._fixed)
-            self.steps += launches
-            return
-        self._movable.update(result for root in group.roots for result in root.results)
-        if isinstance(node, LibraryCall):
-            factors = [self._stored(x, node.op) for x, _ in node.operands][
-                :: -1 if node.gemm.is_swapped else 1
-            ]
-            self.steps.append(Multiply(node.gemm, [*factors, *node.results], node.allows_tf32))
-        elif isinstance(node, Control):
-            cases = [self._inner(graph, node.results, node.op) for graph in node.graphs]
-            self.steps.append(Branch(node.buffers[:1], cases))
-        else:
-            self.steps += self.assembler.maker.launches(group)
+        if not isinstance(node, While | Update):
+            self._movable.update(result for root in group.roots for result in root.results)
+        match node:
+            case While():
+                self._loop(node, group)
+            case Update():
+                self._update(node, group)
+            case LibraryCall():
+                factors = [self._stored(x, node.op) for x, _ in node.operands]
+                if node.gemm.is_swapped:
+                    factors.reverse()
+                self.steps.append(Multiply(node.gemm, [*factors, *node.results], node.allows_tf32))
+            case Control():
+                cases = [self._inner(graph, node.results, node.op) for graph in node.graphs]
+                self.steps.append(Branch(node.buffers[:1], cases))
+            case _:
+                self.steps += self.assembler.maker.launches(group)
+
+    def _update(self, node: Update, group: Group) -> None:
+        launches = self.assembler.maker.launches(group)
+        read = [buffer for launch in launches for buffer in launch.buffers]
+        for result, (x, _) in zip(node.results, node.operands, strict=False):
+            is_alone = isinstance(x, Buffer) and x.storage not in read and node.buffers.count(x.storage) == 1
+            self._start(result, x, group, is_alone, self._fixed)
+        self.steps += launches
 
     def _inner(self, graph: Graph, targets: Sequence[Buffer], op: Operation) -> list[Step]:
         block = _Block(self.assembler, graph)

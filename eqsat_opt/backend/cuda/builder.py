@@ -19,6 +19,10 @@ from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Operation, Value
 
 type Scalars = Sequence[Scalar]
+type Advance = Callable[[Scalars], Scalars]
+"""From the totals before a point of a row to those after it."""
+type Merge = Callable[[Scalars, Scalars], Scalars]
+"""From the totals of two parts of a row to those of both."""
 
 INDEX, BOOLEAN = Element.named("index"), Element.named("i1")
 
@@ -153,12 +157,7 @@ class NestBuilder:
     def placeholder(self, element: Element, prefix: str = "o") -> Scalar:
         return Scalar(self._name(prefix), element)
 
-    def fold(
-        self,
-        initial: Scalars,
-        update: Callable[[Scalars], Scalars],
-        merge: Callable[[Scalars, Scalars], Scalars] | None = None,
-    ) -> Scalars:
+    def fold(self, initial: Scalars, update: Advance, merge: Merge | None = None) -> Scalars:
         """Runs over the row. With `merge`, threads share it, and each of them starts from `initial`."""
 
         def named(values: Scalars) -> list[str]:
@@ -172,12 +171,12 @@ class NestBuilder:
         self._folds.append(
             tuple(
                 Total(
-                    f"{totals[at]}",
+                    totals[at].text,
                     x.element,
                     x.text,
-                    f"{running[at]}",
+                    running[at].text,
                     updated[at],
-                    f"{other[at]}",
+                    other[at].text,
                     merged[at],
                 )
                 for at, x in enumerate(initial)

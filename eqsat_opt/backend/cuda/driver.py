@@ -7,13 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from eqsat_opt.backend import entry
 from eqsat_opt.backend.arrays import Array
-from eqsat_opt.backend.cuda import Device, Rules, Target, cupy_module, nvrtc, source
+from eqsat_opt.backend.cuda import Device, Rules, Target, nvrtc
 from eqsat_opt.backend.cuda.assembly import assemble
 from eqsat_opt.backend.cuda.gemm import place_products
-from eqsat_opt.backend.cuda.layouts import Tuning
 from eqsat_opt.backend.cuda.lowering import Function, lower
 from eqsat_opt.backend.cuda.program import Program
+from eqsat_opt.backend.cuda.scheduling.hardware import Tuning
 from eqsat_opt.backend.cuda.simulator.stand_in import StandIn
+from eqsat_opt.backend.cuda.writing import cupy_module, source
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from eqsat_opt.backend.cuda.graph import LAUNCH_BYTES, Graph, Node, Operand, Pointwise
 from eqsat_opt.backend.cuda.indices import is_linear, offset_of, strides_of, terms_of
 from eqsat_opt.backend.cuda.loops import Loops
-from eqsat_opt.backend.cuda.operations import transposed
-from eqsat_opt.backend.cuda.products import Product
-from eqsat_opt.backend.cuda.sites import Site
+from eqsat_opt.backend.cuda.ops.operations import transposed
+from eqsat_opt.backend.cuda.ops.products import Product
+from eqsat_opt.backend.cuda.ops.sites import Site
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
 from eqsat_opt.ir.affine import Dim
 
@@ -85,6 +85,9 @@ class _Run(NamedTuple):
 
     extent: int
     strides: tuple[int, ...]
+
+
+_UNIT = _Run(1, (0, 0, 0))
 
 
 def place_products(graph: Graph, folded: Collection[str]) -> None:
@@ -156,8 +159,10 @@ def _dense(extents: Sequence[int], order: Sequence[int]) -> list[int]:
 def _operand_views(
     node: Product, x: Tensor, dims: Sequence[int], producers: Mapping[Buffer, Node], folded: Collection[str]
 ) -> Iterator[_View]:
-    loops, cost = Loops([[extent] for extent in node.extents], may_split=False), _copy_cost(x)
-    offset, views = offset_of([loops.counters[loop] for loop in dims], x.shape), []
+    loops = Loops([[extent] for extent in node.extents], may_split=False)
+    cost = _copy_cost(x)
+    offset = offset_of([loops.counters[loop] for loop in dims], x.shape)
+    views = []
     source = x
     while is_linear(offset):
         weights, start = terms_of(offset)
@@ -166,7 +171,8 @@ def _operand_views(
         move = producers.get(source.storage) if isinstance(source, Buffer) else None
         if not isinstance(move, Pointwise) or move.kind not in folded or move.indices is None:
             break
-        point, source = loops.indices(offset, move.results[0].shape), move.operands[0].tensor
+        point = loops.indices(offset, move.results[0].shape)
+        source = move.operands[0].tensor
         offset = offset_of([loops.value_of(index, point) for index in move.indices], source.shape)
     yield from (view._replace(cost=cost * (view is not views[-1])) for view in views)
     # The other operand may be read in place, and then its order of the summed dimensions counts.
@@ -198,39 +204,42 @@ def _runs(shape: _Shape, views: _Strides, loops: Sequence[int]) -> list[_Run]:
 
 @lru_cache(maxsize=4096)
 def _fitted(shape: _Shape, views: _Strides) -> Gemm | None:
-    if any(stride < 0 for strides, _ in views for stride in strides):
-        return None
-    left, right, kept = shape.left, shape.right, range(shape.rank)
+    """The fewest calls. Where rows or columns come in several runs, all but one go into the batch."""
     terms = _runs(shape, views, range(shape.rank, len(shape.extents)))
-    batch, rows, columns = (
-        _runs(shape, views, [loop for loop in kept if (loop in left, loop in right) == sides])
-        for sides in ((True, True), (True, False), (False, True))
-    )
-    unit, found = _Run(1, (0, 0, 0)), []
-    for row, column in itertools.product(rows or [unit], columns or [unit]) if len(terms) == 1 else ():
-        if any(
-            len(runs) > 1 and run.extent < _SHORTEST_SIDE for runs, run in ((rows, row), (columns, column))
-        ):
-            continue
-        *repeats, stack = sorted([unit, *batch, *(run for run in rows + columns if run not in (row, column))])
-        if math.prod(run.extent for run in repeats) > _MOST_CALLS or stack.extent > _LARGEST_INT:
-            continue
-        for (m, n), sides in (((row, column), (0, 1, 2)), ((column, row), (1, 0, 2))):
-            shapes = zip(sides, ((m, terms[0]), (terms[0], n), (m, n)), strict=True)
-            a, b, c = (_matrix(*runs, stack, side) for side, runs in shapes)
-            if a and b and c and not c.is_transposed:
-                starts = tuple(
-                    tuple(
-                        views[side][1]
-                        + sum(at * run.strides[side] for at, run in zip(call, repeats, strict=True))
-                        for side in sides
-                    )
-                    for call in itertools.product(*(range(run.extent) for run in repeats))
-                )
-                found.append(
-                    Gemm(m.extent, n.extent, terms[0].extent, stack.extent, (a, b, c), starts, sides[0] == 1)
-                )
+    if len(terms) != 1 or any(stride < 0 for strides, _ in views for stride in strides):
+        return None
+    kept = set(range(shape.rank))
+    batch = _runs(shape, views, sorted(kept & shape.left & shape.right))
+    rows = _runs(shape, views, sorted(kept & shape.left - shape.right))
+    columns = _runs(shape, views, sorted(kept & shape.right - shape.left))
+    found: list[Gemm] = []
+    for row, column in itertools.product(_sides(rows), _sides(columns)):
+        others = [run for run in rows + columns if run not in (row, column)]
+        found += _gemms(views, row, column, terms[0], sorted([_UNIT, *batch, *others]))
     return min(found, key=lambda gemm: (len(gemm.starts), gemm.batch), default=None)
+
+
+def _sides(runs: list[_Run]) -> list[_Run]:
+    return [run for run in runs or [_UNIT] if len(runs) < 2 or run.extent >= _SHORTEST_SIDE]
+
+
+def _gemms(views: _Strides, row: _Run, column: _Run, term: _Run, batch: list[_Run]) -> Iterator[Gemm]:
+    """With either operand first. The last run of `batch` is the library's, and the others repeat the call."""
+    *repeats, stack = batch
+    if math.prod(run.extent for run in repeats) > _MOST_CALLS or stack.extent > _LARGEST_INT:
+        return
+
+    def start(call: Sequence[int], side: int) -> int:
+        return views[side][1] + sum(at * run.strides[side] for at, run in zip(call, repeats, strict=True))
+
+    for m, n, first, second in ((row, column, 0, 1), (column, row, 1, 0)):
+        a, b, c = _matrix(m, term, stack, first), _matrix(term, n, stack, second), _matrix(m, n, stack, 2)
+        if a and b and c and not c.is_transposed:
+            calls = itertools.product(*(range(run.extent) for run in repeats))
+            starts = tuple((start(call, first), start(call, second), start(call, 2)) for call in calls)
+            yield Gemm(
+                m.extent, n.extent, term.extent, stack.extent, (a, b, c), starts, is_swapped=first == 1
+            )
 
 
 def _matrix(rows: _Run, columns: _Run, stack: _Run, side: int) -> Matrix | None:

@@ -7,19 +7,17 @@ from eqsat_opt.backend.cuda.builder import NestBuilder, build_nest
 from eqsat_opt.backend.cuda.errors import compiling
 from eqsat_opt.backend.cuda.graph import Group, Node, Pointwise, Reduction, Update
 from eqsat_opt.backend.cuda.indices import collected, offset_of
-from eqsat_opt.backend.cuda.kernels import Kernel
-from eqsat_opt.backend.cuda.layouts import Tuning
 from eqsat_opt.backend.cuda.nests import Nest, Parameter
 from eqsat_opt.backend.cuda.program import Launch
-from eqsat_opt.backend.cuda.rows import scheduled_rows
-from eqsat_opt.backend.cuda.schedule import scheduled
+from eqsat_opt.backend.cuda.scheduling.hardware import MOST_BLOCKS, Tuning
+from eqsat_opt.backend.cuda.scheduling.points import scheduled
+from eqsat_opt.backend.cuda.scheduling.rows import scheduled_rows
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat
+from eqsat_opt.backend.cuda.writing.kernels import Kernel
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Operation, Value
 from eqsat_opt.ir.types import Type
-
-_MOST_BLOCKS = 2**31 - 1
 
 type _Recipe = list[tuple[Kernel, list[int]]]
 """Kernels, each with the numbers of its buffers. Those of scratch buffers follow the group's own."""
@@ -45,7 +43,7 @@ class KernelMaker:
         if key not in self._recipes:
             self._recipes[key] = self._recipe(group, numbers)
         recipe, scratch = self._recipes[key]
-        if any(kernel.schedule.blocks > _MOST_BLOCKS for kernel, _ in recipe):
+        if any(kernel.schedule.blocks > MOST_BLOCKS for kernel, _ in recipe):
             raise Error(f"this '{op.name}' needs more blocks than a CUDA grid has", op.location)
         buffers += map(Buffer, scratch)
         return [Launch(kernel, [buffers[number] for number in used], op) for kernel, used in recipe]

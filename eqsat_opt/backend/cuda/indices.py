@@ -80,9 +80,8 @@ def divided(expr: AffineExpr, divisor: int) -> tuple[AffineExpr, AffineExpr]:
             break
     units = collected(((term, weight // unit) for term, weight in others[:count]), constant % divisor // unit)
     quotient, remainder = (Binary(name, units, Constant(divisor // unit)) for name in ("floordiv", "mod"))
-    return collected([*whole, (quotient, 1)], constant // divisor), collected(
-        [(remainder, unit), (filling, 1)]
-    )
+    left_over = collected([(remainder, unit), (filling, 1)])
+    return collected([*whole, (quotient, 1)], constant // divisor), left_over
 
 
 def dims_of(expr: AffineExpr) -> dict[int, Dim]:

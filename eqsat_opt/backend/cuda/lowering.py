@@ -7,27 +7,19 @@ import numpy as np
 
 from eqsat_opt.backend import entry
 from eqsat_opt.backend.arrays import Array, array_of, dtype_of
-from eqsat_opt.backend.cuda import (
-    control,
-    indexing,
-    named,
-    operations,
-    products,
-    reductions,
-    scalars,
-    windows,
-)
-from eqsat_opt.backend.cuda.control import Item, Scope, leaves
+from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.errors import compiling
 from eqsat_opt.backend.cuda.graph import Graph, Node
-from eqsat_opt.backend.cuda.sites import Lowering, Site
+from eqsat_opt.backend.cuda.ops import control, indexing, named, operations, products, reductions, windows
+from eqsat_opt.backend.cuda.ops.control import Item, Scope, leaves
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Site
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
 from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.dialects.tensor import is_memref
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Module, Operation, Value
-from eqsat_opt.ir.types import DYNAMIC, Type
+from eqsat_opt.ir.types import Type
 
 _MOST_NESTED_CALLS = 100
 _CONSTANTS = (".constant", ".const", ".const_shape", ".dynamic_constant", ".unfoldable_constant")
@@ -226,11 +218,7 @@ def _known(value: Value, scope: Scope) -> Array:
 
 def _empty(site: Site) -> Splat:
     """Any value will do, and a splat costs nothing."""
-    type, sizes = site.op.results[0].type, iter(range(len(site.operands)))
-    if len(site.operands) != type.shape.count(DYNAMIC):
-        raise Error(f"it needs one size for each dynamic extent of {type}")
-    shape = [site.known(next(sizes))[0] if extent == DYNAMIC else extent for extent in type.shape]
-    return Splat.zeros(site.type(shape))
+    return Splat.zeros(site.sized_type())
 
 
 def _extent(site: Site, dim: int) -> Splat:

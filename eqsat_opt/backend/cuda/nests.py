@@ -129,6 +129,15 @@ class Nest:
     def reads(self) -> list[Access]:
         return [each for each in self.definitions if isinstance(each, Access)]
 
+    @property
+    def outer_extents(self) -> tuple[int, ...]:
+        """Once the nest is merged, the inner loops come last."""
+        return self.extents[: len(self.extents) - len(self.inner)]
+
+    @property
+    def totals(self) -> list[Total]:
+        return [total for fold in self.folds for total in fold]
+
     @cached_property
     def named(self) -> dict[str, Definition]:
         return {each.name: each for each in self.definitions}
@@ -136,9 +145,8 @@ class Nest:
     @cached_property
     def _loops(self) -> dict[str, frozenset[int]]:
         every = frozenset(range(len(self.extents)))
-        totals = [total for fold in self.folds for total in fold]
-        loops = {total.name: every - self.inner for total in totals}
-        loops |= {name: every for total in totals for name in (total.running, total.other)}
+        loops = {total.name: every - self.inner for total in self.totals}
+        loops |= {name: every for total in self.totals for name in (total.running, total.other)}
         loops |= {write.old: every for write in self.writes}
         for each in self.definitions:
             own = frozenset(dim for expr in each.exprs for dim in dims_of(expr) if dim < FIRST_SYMBOL)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from eqsat_opt.backend.cuda.gemm import Gemm
-from eqsat_opt.backend.cuda.kernels import Kernel
 from eqsat_opt.backend.cuda.tensors import Buffer
+from eqsat_opt.backend.cuda.writing.kernels import Kernel
 from eqsat_opt.ir.operations import Operation
 
 _ALIGNMENT = 256

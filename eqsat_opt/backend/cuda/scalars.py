@@ -11,6 +11,7 @@ from typing import Any
 from eqsat_opt.backend.arrays import array_of
 from eqsat_opt.backend.cuda.elements import Element, Scalar
 from eqsat_opt.backend.cuda.indices import computed
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Operation
@@ -19,16 +20,6 @@ from eqsat_opt.ir.types import Type
 type Attributes = Mapping[str, Any]
 type Meaning = str | Callable[..., str]
 """A template over the operands, or a function of the attributes, the result's element and the operands."""
-
-
-def table[Entry](*rows: tuple[str, Entry]) -> dict[str, Entry]:
-    """A row lists its ops; `hlo.` stands for both StableHLO and MHLO."""
-    return {
-        full_name: entry
-        for names, entry in rows
-        for name in names.split()
-        for full_name in ((f"stable{name}", f"m{name}") if name.startswith("hlo.") else (name,))
-    }
 
 
 _RELATIONS = {"eq": "==", "ne": "!=", "ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
@@ -139,7 +130,8 @@ def _tosa_clamp(attributes: Attributes, result: Element, x: Scalar) -> str:
         if result.is_float:
             double = Element.named("f64").literal(_attribute_value(text, "f64").astype("float64"))
             return Scalar(f"{result.c_type}({result.narrowed(double)})", result)
-        value, (low, high) = int(_attribute_value(text, "i64")), _limits(result, result.is_signed)
+        value = int(_attribute_value(text, "i64"))
+        low, high = _limits(result, result.is_signed)
         value = min(max(value, low), high) if suffix == "int" else value
         return Scalar(f"{result.c_type}({value % (1 << result.bits):#x})", result)
 
@@ -188,7 +180,7 @@ _AS_IN_C = """math.acos math.acosh math.asin math.asinh math.atan math.atanh mat
     chlo.asinh chlo.atan chlo.atanh chlo.cosh chlo.erf chlo.erfc chlo.lgamma chlo.sinh chlo.tan tosa.ceil
     tosa.cos tosa.erf tosa.exp tosa.floor tosa.log tosa.sin tosa.tanh hlo.exp2 hlo.log2"""
 
-_ON_NUMBERS: dict[str, Meaning] = table(
+_ON_NUMBERS: dict[str, Meaning] = op_table(
     ("hlo.clamp", _clamp),
     ("hlo.compare", _compare_by_type),
     ("hlo.convert arith.extf arith.truncf", _convert),
@@ -202,7 +194,7 @@ _ON_NUMBERS: dict[str, Meaning] = table(
     ("tosa.greater_equal", "{0.number} >= {1.number}"),
 )
 
-_ON_FLOATS: dict[str, Meaning] = table(
+_ON_FLOATS: dict[str, Meaning] = op_table(
     *_ON_NUMBERS.items(),
     *((name, name.partition(".")[2] + "({0.number})") for name in _AS_IN_C.split()),
     ("arith.addf hlo.add tosa.add", _contractible("add", "+")),
@@ -241,7 +233,7 @@ _ON_FLOATS: dict[str, Meaning] = table(
     ("chlo.is_pos_inf", "isinf({0.number}) && {0.number} > 0"),
 )
 
-_ON_INTEGERS: dict[str, Meaning] = table(
+_ON_INTEGERS: dict[str, Meaning] = op_table(
     *_ON_NUMBERS.items(),
     ("arith.addi tosa.add", "{0.unsigned} + {1.unsigned}"),
     # To StableHLO, the sum of two booleans is their disjunction.
@@ -298,13 +290,13 @@ def _bitcast(_: Attributes, result: Element, x: Scalar) -> str:
     return f"bit_cast<{result.c_type}>({x})"
 
 
-_ON_BITS: dict[str, Meaning] = table(
+_ON_BITS: dict[str, Meaning] = op_table(
     ("arith.bitcast hlo.bitcast_convert", _bitcast),
     ("arith.select hlo.select tosa.select", "{0.unsigned} ? {1} : {2}"),
     ("tosa.identity", "{0}"),
 )
 # Only the sign bit changes, also in a NaN, which the GPU's own negation may replace.
-_ON_SIGNS: dict[str, Meaning] = table(
+_ON_SIGNS: dict[str, Meaning] = op_table(
     ("arith.negf hlo.negate tosa.negate", "with_sign({0}, !has_sign({0}))"),
     ("math.absf hlo.abs tosa.abs", "with_sign({0}, false)"),
     ("math.copysign", "with_sign({0}, has_sign({1}))"),

@@ -7,9 +7,10 @@ import numpy as np
 
 from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.arrays import bits_of, dtype_of, from_bits, kind_of
-from eqsat_opt.backend.cuda import cupy_module, driver, nvrtc, source
+from eqsat_opt.backend.cuda import driver, nvrtc
 from eqsat_opt.backend.cuda.graph import Group
 from eqsat_opt.backend.cuda.simulator.stand_in import StandIn
+from eqsat_opt.backend.cuda.writing import cupy_module, source
 from eqsat_opt.egraph.kernel_rules import KernelRules
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.parser import parse

@@ -9,7 +9,7 @@ import pytest
 pytest.importorskip("jax", reason="JAX is not installed")
 
 from benchmarks import kernels
-from eqsat_opt.backend.cuda.layouts import Tuning
+from eqsat_opt.backend.cuda.scheduling.hardware import Tuning
 
 
 def test_the_folder_checks_and_times_each_case(tmp_path):

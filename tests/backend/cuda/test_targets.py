@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from eqsat_opt.backend import entry
-from eqsat_opt.backend.cuda import cupy_module, run
+from eqsat_opt.backend.cuda import run
 from eqsat_opt.backend.cuda.simulator.stand_in import DeviceArray, StandIn
+from eqsat_opt.backend.cuda.writing import cupy_module
 from eqsat_opt.ir.location import Error
 from tests.backend.cuda.support import NoRules, assert_same, emitted, read, transpose
 

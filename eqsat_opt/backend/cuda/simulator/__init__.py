@@ -101,10 +101,8 @@ class Library:
         sizes = np.array([array.nbytes for array in arrays], np.int64)
         kernel = ctypes.cast(self._library[f"enter_{name}"], ctypes.c_void_p)
         grid = (blocks.start, blocks.stop, threads)
-        job, report = (
-            _Job(kernel, pointers.ctypes.data, sizes.ctypes.data, len(arrays), *grid, measures),
-            _Report(),
-        )
+        job = _Job(kernel, pointers.ctypes.data, sizes.ctypes.data, len(arrays), *grid, measures)
+        report = _Report()
         with self._lock:
             self._library.launch(ctypes.byref(job), ctypes.byref(report))
         if report.fault:

@@ -81,27 +81,22 @@ class _Module:
 
 def _gemm(_: int, flips_a: int, flips_b: int, m: int, n: int, k: int, alpha: int, *rest: Any) -> None:
     """cublasGemmStridedBatchedEx. It computes in full precision, also where TF32 is allowed."""
-    beta, batch = rest[8], rest[13]
-    a, b, c = (
-        _matrices(layout, batch, *shape[:: -1 if flips else 1]).swapaxes(1, 2 if flips else 1)
-        for layout, shape, flips in (
-            (rest[:4], (m, k), flips_a),
-            (rest[4:8], (k, n), flips_b),
-            (rest[9:13], (m, n), 0),
-        )
-    )
+    layout_a, layout_b, beta, layout_c, batch = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13]
+    a = _matrices(layout_a, batch, k, m).mT if flips_a else _matrices(layout_a, batch, m, k)
+    b = _matrices(layout_b, batch, n, k).mT if flips_b else _matrices(layout_b, batch, k, n)
     wide, number = (np.float64, ctypes.c_double) if a.dtype == np.float64 else (np.float32, ctypes.c_float)
     if (number.from_address(alpha).value, number.from_address(beta).value) != (1, 0):
         raise RuntimeError("the simulator's cuBLAS needs an alpha of 1 and a beta of 0")
     with np.errstate(all="ignore"):
-        c[...] = a.astype(wide, copy=False) @ b.astype(wide, copy=False)
+        _matrices(layout_c, batch, m, n)[...] = a.astype(wide, copy=False) @ b.astype(wide, copy=False)
 
 
 def _matrices(layout: Sequence[int], batch: int, rows: int, columns: int) -> Array:
     address, data_type, leading, stride = layout
     if leading < rows:
         raise RuntimeError("CUBLAS_STATUS_INVALID_VALUE")
-    dtype, count = np.dtype(_DATA_TYPES[data_type]), (batch - 1) * stride + (columns - 1) * leading + rows
+    dtype = np.dtype(_DATA_TYPES[data_type])
+    count = (batch - 1) * stride + (columns - 1) * leading + rows
     memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
     strides = [step * dtype.itemsize for step in (stride, 1, leading)]
     return np.ndarray((batch, rows, columns), dtype, memoryview(memory), strides=strides)

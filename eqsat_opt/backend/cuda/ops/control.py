@@ -5,7 +5,7 @@ from typing import Protocol
 
 from eqsat_opt.backend.arrays import integer_range
 from eqsat_opt.backend.cuda.graph import Control, Graph, Node, Operand, While
-from eqsat_opt.backend.cuda.sites import scalar_op
+from eqsat_opt.backend.cuda.ops.sites import scalar_op
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Operation, Value
@@ -59,10 +59,8 @@ def _for(tracer: Tracer, op: Operation, operands: Items, scope: Scope) -> Items:
     (first, limit, step, *inits), type = operands, op.operands[0].type
     if op.attributes["unsignedCmp"]:
         raise Error("its bounds must be signed")
-    compare, add = (
-        scalar_op(op, "stablehlo.compare", (), Type("i1")),
-        scalar_op(op, "stablehlo.add", (), type),
-    )
+    compare = scalar_op(op, "stablehlo.compare", (), Type("i1"))
+    add = scalar_op(op, "stablehlo.add", (), type)
     compare.attributes = {"comparison_direction": "LT", "compare_type": "SIGNED"}
     return _loop(
         tracer,
@@ -103,7 +101,8 @@ def _loop(tracer: Tracer, op: Operation, operands: Items, steady: Sequence[bool]
 
 def _branch(tracer: Tracer, op: Operation, operands: Items, scope: Scope) -> Items:
     """The branches of an `if` are turned round, so that its condition indexes them."""
-    (selector,), regions = leaves(operands), range(len(op.regions))[:: -1 if op.name.endswith(".if") else 1]
+    (selector,) = leaves(operands)
+    regions = range(len(op.regions))[:: -1 if op.name.endswith(".if") else 1]
     parts = [_region(op, region, scope) for region in regions if op.regions[region].blocks]
     if isinstance(selector, Splat) and op.results:
         return parts[int(selector.value) if int(selector.value) in regions else -1](tracer, ())
@@ -152,10 +151,8 @@ def _trip_count(condition: Graph, body: Graph, starts: dict[Buffer, Tensor]) -> 
 
     match operands(condition, condition.outputs[0], "hlo.compare"):
         case [Buffer() as counter, Splat() as limit] if limit.element.is_integer and counter in starts:
-            start, terms = (
-                starts[counter],
-                operands(body, body.outputs[list(starts).index(counter)], "hlo.add"),
-            )
+            start = starts[counter]
+            terms = operands(body, body.outputs[list(starts).index(counter)], "hlo.add")
         case _:
             return None
     match start, [x for x in terms if x is not counter]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eqsat_opt.backend.cuda.banks import WARP, Moves, Padding, Positions, choose_padding
 from eqsat_opt.backend.cuda.indices import (
     BLOCK,
     FIRST_LOOP,
@@ -20,10 +19,12 @@ from eqsat_opt.backend.cuda.indices import (
     terms_of,
     weighted_sum,
 )
-from eqsat_opt.backend.cuda.layouts import SECTOR_BYTES, Box, Layout, Tuning
 from eqsat_opt.backend.cuda.nests import Access
-from eqsat_opt.backend.cuda.walks import (
-    Route,
+from eqsat_opt.backend.cuda.scheduling.banks import Moves, Padding, Positions, choose_padding
+from eqsat_opt.backend.cuda.scheduling.hardware import SECTOR_BYTES, WARP, Tuning
+from eqsat_opt.backend.cuda.scheduling.layouts import Box, Layout
+from eqsat_opt.backend.cuda.scheduling.walks import (
+    Delivery,
     Schedule,
     Sweep,
     Tile,
@@ -53,35 +54,24 @@ def tiled(
     """In the best of `boxes` that has no bank conflicts and needs no rotation, if one comes close."""
     first, *others = [pair for pair in boxes if pair[0] <= boxes[0][0] + _MOST_FURTHER_LOSS]
     # Runs of whole warps are the likeliest to be free of conflicts.
-    others.sort(key=lambda pair: -_evenness(pair[1], [lead, *staged.values()]))
+    others.sort(key=lambda pair: -max(_evenness(pair[1], each) for each in (lead, *staged.values())))
+    is_tuned = math.prod(lead.extents) >= _FEWEST_TUNED_POINTS
     tried = []
-    for loss, box in [
-        first,
-        *others[: _MOST_OTHER_BOXES * (math.prod(lead.extents) >= _FEWEST_TUNED_POINTS)],
-    ]:
+    for loss, box in [first, *others[:_MOST_OTHER_BOXES]] if is_tuned else [first]:
         tiling = _Tiling(lead, layouts, staged, box, tuning)
         sweep = min(tiling.sweeps(), key=lambda sweep: sweep.cost)
         conflicts, instructions = sweep.cost
-        tried.append(
-            (
-                conflicts,
-                loss + _LOSS_PER_INSTRUCTION * instructions / lead.element_size,
-                tiling.schedule(sweep),
-            )
-        )
+        loss += _LOSS_PER_INSTRUCTION * instructions / lead.element_size
+        tried.append(((conflicts, loss), tiling.schedule(sweep)))
         if not conflicts and instructions <= 2 * len(staged):
             break
-    return min(tried, key=lambda each: each[:2])[2]
+    return min(tried, key=lambda each: each[0])[1]
 
 
-def _evenness(box: Box, layouts: Sequence[Layout]) -> int:
-    return max(
-        math.gcd(
-            layout.piece(layout.order, box)[0] // layout.element_size, WARP * layout.width(layout.order, box)
-        )
-        // layout.width(layout.order, box)
-        for layout in layouts
-    )
+def _evenness(box: Box, layout: Layout) -> int:
+    """The most lanes of a warp whose vectors always lie in one run."""
+    run, width = layout.piece(layout.order, box)[0] // layout.element_size, layout.width(layout.order, box)
+    return math.gcd(run, WARP * width) // width
 
 
 @dataclass(frozen=True)
@@ -116,7 +106,8 @@ class _Tiling:
         """Blocks that run together take tiles that are neighbours in each array, above all in the output."""
         orders = [[loop for loop in each.order if self.counts[loop] > 1] for each in self.layouts.values()]
         nearest = [loop for order in orders for loop in order[:1]]
-        along, blocks = list(dict.fromkeys([*nearest, *orders[0], *self.lead.order])), math.prod(self.counts)
+        along = list(dict.fromkeys([*nearest, *orders[0], *self.lead.order]))
+        blocks = math.prod(self.counts)
         places = digits(counter(BLOCK, blocks), [self.counts[loop] for loop in along])
         indices = {
             FIRST_LOOP + loop: place for loop, place in zip(along, places, strict=True) if place != ZERO
@@ -133,26 +124,26 @@ class _Tiling:
             for each in self.followers
         ):
             across = dict.fromkeys([*next(iter(self.staged.values())).order, *order])
-            radices = [(loop, strip[loop]) for loop in order] + [
-                (loop, box[loop] // strip[loop]) for loop in across
-            ]
+            radices = [(loop, strip[loop]) for loop in order]
+            radices += [(loop, box[loop] // strip[loop]) for loop in across]
             yield self._sweep(self._visit(radices, self.width))
 
     def _sweep(self, body: _Visit) -> Sweep:
-        routes = {
+        deliveries = {
             access: self._stage(access, body)
             if access in self.staged
             else direct(access, layout, body.walk, self.lead.order, self.box)
             for access, layout in self.layouts.items()
         }
-        return Sweep(body.walk, routes)
+        return Sweep(body.walk, deliveries)
 
     def _aligned_visit(self, layout: Layout, order: Sequence[int], width: int) -> _Visit:
         """A run that starts inside a sector is entered at the next one, and its start is taken last.
 
         Then only the ends of a run touch part of a sector, and not both ends of every request.
         """
-        radices, size = [(loop, self.box[loop]) for loop in order], layout.element_size
+        radices = [(loop, self.box[loop]) for loop in order]
+        size = layout.element_size
         run_bytes, alignment = layout.piece(order, self.box)
         if alignment == SECTOR_BYTES or run_bytes % SECTOR_BYTES or run_bytes <= WARP * width * size:
             return self._visit(radices, width)
@@ -202,7 +193,7 @@ class _Tiling:
             limits += overrun(point[loop], self.lead.extents[loop], self.counts[loop] * self.box[loop])
         return _Visit(Walk(steps, width, point, tuple(limits)), count, position, inside)
 
-    def _stage(self, access: Access, body: _Visit) -> Route:
+    def _stage(self, access: Access, body: _Visit) -> Delivery:
         """The tile lies in the array's own order or, if that has conflicts, perhaps in the body's."""
         layout = self.staged[access]
         own = self._aligned_visit(layout, layout.order, layout.width(layout.order, self.box))
@@ -210,7 +201,7 @@ class _Tiling:
         if tile.cost.conflicts:
             order = [loop for loop in self.lead.order if loop in layout.order]
             tile = min(tile, self._tile(own, body, order, layout.element_size), key=lambda each: each.cost)
-        return Route(direct(access, layout, own.walk, layout.order, self.box).memory, tile)
+        return Delivery(direct(access, layout, own.walk, layout.order, self.box).memory, tile)
 
     def _tile(self, own: _Visit, body: _Visit, order: Sequence[int], element_size: int) -> Tile:
         places = [math.prod(self.box[loop] for loop in order[:at]) for at in range(len(order))]

@@ -9,7 +9,8 @@ from eqsat_opt.backend.cuda.builder import Scalars
 from eqsat_opt.backend.cuda.elements import Element, Scalar
 from eqsat_opt.backend.cuda.graph import Indices, Operand, Route, route_of
 from eqsat_opt.backend.cuda.indices import ZERO, collected, weighted_sum, within
-from eqsat_opt.backend.cuda.sites import Lowering, Point, Shape, Site, other_dims, require_dims
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Point, Shape, Site, other_dims, require_dims
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.backend.cuda.tensors import Tensor
 from eqsat_opt.ir.affine import AffineExpr, Dim
 from eqsat_opt.ir.location import Error
@@ -142,7 +143,7 @@ def padded(
     route = _shifted_route(shape, x, [padding != (0, 0, 1) for padding in paddings], paddings)
     others = [Operand(x, route)]
     return site.pointwise(
-        "pad", [site.type(shape)], [(value, ())], element, 3, others=others, detail=paddings
+        "pad", [site.type(shape)], [(value, ())], element, instructions=3, others=others, detail=paddings
     )
 
 
@@ -174,7 +175,7 @@ def concatenated(site: Site, pieces: Sequence[Tensor], dim: int) -> Tensor:
     changed = [other == dim for other in range(len(shape))]
     others = [Operand(x, _shifted_route(shape, x, changed, at)) for x, at in zip(pieces, starts, strict=True)]
     types = [Type.tensor(shape, first.type.element)]
-    return site.pointwise("concatenate", types, [], element, 2 * len(pieces), others=others)[0]
+    return site.pointwise("concatenate", types, [], element, instructions=2 * len(pieces), others=others)[0]
 
 
 def _from_elements(site: Site) -> Tensor:
@@ -200,7 +201,8 @@ def elementwise(site: Site) -> Sequence[Tensor]:
     """Extents of 1 stretch, as in TOSA, and so does an operand of lower rank, such as a scalar condition."""
     op = site.op
     operands = site.operands[:-1] if op.dialect == "linalg" else site.operands
-    rank, stated = max((len(x.shape) for x in operands), default=0), op.attributes.get("broadcast_dimensions")
+    rank = max((len(x.shape) for x in operands), default=0)
+    stated = op.attributes.get("broadcast_dimensions")
     placements = [
         stated if stated and len(x.shape) < rank else range(rank - len(x.shape), rank) for x in operands
     ]
@@ -214,8 +216,11 @@ def elementwise(site: Site) -> Sequence[Tensor]:
     reads = [(x, _placed(x, dims, shape)) for x, dims in zip(operands, placements, strict=True)]
     # TOSA's shifts and zero points have rank 1 even where the operands and the result have rank 0.
     is_scalar = math.prod(shape) == 1 and not any(value.type.rank for value in op.results)
-    types, count = [site.type(() if is_scalar else shape)], scalars.instruction_count(op)
-    return site.pointwise("elementwise", types, reads, lambda point, xs: [point.builder.apply(op, xs)], count)
+    types = [site.type(() if is_scalar else shape)]
+    count = scalars.instruction_count(op)
+    return site.pointwise(
+        "elementwise", types, reads, lambda point, xs: [point.builder.apply(op, xs)], instructions=count
+    )
 
 
 def _map(site: Site) -> Sequence[Tensor]:
@@ -225,11 +230,11 @@ def _map(site: Site) -> Sequence[Tensor]:
         [site.type(shape)],
         [(x, _placed(x, range(len(shape)), shape)) for x in site.operands],
         lambda point, xs: point.builder.run(body, dict(zip(body.arguments, xs, strict=True)), site.captured),
-        scalars.instruction_count(site.op),
+        instructions=scalars.instruction_count(site.op),
     )
 
 
-LOWERINGS: dict[str, Lowering] = scalars.table(
+LOWERINGS: dict[str, Lowering] = op_table(
     (
         "hlo.transpose tosa.transpose linalg.transpose",
         lambda site: transposed(site, site.operands[0], *site.op.attributes.values()),

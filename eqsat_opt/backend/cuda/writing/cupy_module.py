@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from eqsat_opt.backend.arrays import Array, dtype_of
-from eqsat_opt.backend.cuda.hosts import gemm_calls
 from eqsat_opt.backend.cuda.program import Launch, Loop, Multiply, Program, Step
 from eqsat_opt.backend.cuda.simulator import Fault
-from eqsat_opt.backend.cuda.sweeps import Lines
 from eqsat_opt.backend.cuda.tensors import Buffer
+from eqsat_opt.backend.cuda.writing.hosts import gemm_calls
+from eqsat_opt.backend.cuda.writing.lines import Lines
 from eqsat_opt.ir.location import Error
 
 # From library_types.h and cublas_api.h.

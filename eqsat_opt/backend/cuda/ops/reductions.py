@@ -10,7 +10,8 @@ from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.builder import BOOLEAN, NestBuilder, Scalars
 from eqsat_opt.backend.cuda.elements import Element, Scalar
 from eqsat_opt.backend.cuda.errors import compiling
-from eqsat_opt.backend.cuda.sites import Lowering, Point, Site, other_dims, require_dims, whole
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Point, Site, other_dims, require_dims, whole
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.backend.cuda.tensors import Splat, Tensor
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Block, Operation, Value
@@ -18,7 +19,7 @@ from eqsat_opt.ir.types import Type
 
 # The ops that give the same in any order, up to rounding, with what leaves their other operand as it is:
 # a float, and an integer as a function of its sign bit and of whether its type is signed.
-_IDENTITIES: dict[str, tuple[float, Callable[[int, bool], int]]] = scalars.table(
+_IDENTITIES: dict[str, tuple[float, Callable[[int, bool], int]]] = op_table(
     ("hlo.add arith.addf arith.addi", (-0.0, lambda *_: 0)),
     ("hlo.or hlo.xor arith.ori arith.xori arith.maxui", (0.0, lambda *_: 0)),
     ("hlo.multiply arith.mulf arith.muli", (1.0, lambda *_: 1)),
@@ -49,7 +50,8 @@ def summed(
     point: Point, name: str, init: Scalar | None, element: Element, term: Callable[[], Scalar]
 ) -> Scalar:
     """`init` and all terms, combined in any order by the op called `name`. Halves are summed in f32."""
-    builder, wide = point.builder, Element.named("f32") if element.is_half else element
+    builder = point.builder
+    wide = Element.named("f32") if element.is_half else element
     scalars.require_numbers(element)
     of_floats, of_integers = _IDENTITIES[name]
     dtype = dtype_of(Type(wide.name))
@@ -76,7 +78,8 @@ def _picks_a_position(site: Site) -> bool:
     body, dims = site.op.body, site["dimensions"]
     if len(site.operands) != 4 or len(dims) != 1 or not all(isinstance(x, Splat) for x in site.operands[2:]):
         return False
-    positions, selects = site.operands[1], [value.definer for value in body.operations[-1].operands]
+    positions = site.operands[1]
+    selects = [value.definer for value in body.operations[-1].operands]
     return (
         _counts_along(site.op.operands[1], dims[0])
         and positions.element.is_integer
@@ -108,7 +111,8 @@ def inputs_and_inits(site: Site) -> tuple[Sequence[Tensor], Sequence[Tensor], li
 
 
 def _reduce(site: Site) -> Sequence[Tensor]:
-    (inputs, inits, elements), reduced = inputs_and_inits(site), site["dimensions"]
+    inputs, inits, elements = inputs_and_inits(site)
+    reduced = site["dimensions"]
     require_dims(inputs[0], reduced)
     body, shape, count = site.op.body, inputs[0].shape, len(inputs)
     found = combiners(body, body.arguments[:count])
@@ -136,8 +140,9 @@ def _reduce(site: Site) -> Sequence[Tensor]:
         )
 
     kept = [shape[dim] for dim in other_dims(reduced, len(shape))]
-    kind, types = "reduction" if is_plain or is_pick else "scan", [site.type(kept, at) for at in range(count)]
+    kind = "reduction" if is_plain or is_pick else "scan"
+    types = [site.type(kept, at) for at in range(count)]
     return site.reduction(kind, types, shape, reduced, list(map(whole, inputs)), totals, others=inits)
 
 
-LOWERINGS: dict[str, Lowering] = scalars.table(("hlo.reduce", _reduce))
+LOWERINGS: dict[str, Lowering] = op_table(("hlo.reduce", _reduce))

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 
-from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.builder import NestBuilder, Scalars
 from eqsat_opt.backend.cuda.elements import Scalar
 from eqsat_opt.backend.cuda.graph import Indices, Operand, Route, Update
 from eqsat_opt.backend.cuda.indices import ZERO, collected, offset_of, within
-from eqsat_opt.backend.cuda.operations import sliced
-from eqsat_opt.backend.cuda.sites import Lowering, Shape, Site, other_dims, require_dims
+from eqsat_opt.backend.cuda.ops.operations import sliced
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Shape, Site, other_dims, require_dims
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
 from eqsat_opt.dialects.tensor import SLICE
 from eqsat_opt.ir.affine import AffineExpr, Constant
@@ -30,7 +31,9 @@ class _Addressing:
         self.window_dims, dropped, self.batching, self.index_batching, self.index_map = (
             site[name] for name in names.split()
         )
-        self.vector_dim, self.starts, self.rank = site["index_vector_dim"], starts, len(x.shape)
+        self.vector_dim = site["index_vector_dim"]
+        self.starts = starts
+        self.rank = len(x.shape)
         require_dims(x, dropped + self.batching)
         require_dims(x, self.index_map)
         self.kept = other_dims(dropped + self.batching, self.rank)
@@ -50,7 +53,8 @@ class _Addressing:
         self, builder: NestBuilder, point: Indices, limits: Sequence[tuple[int, int]]
     ) -> list[AffineExpr]:
         """The start along each dimension is clamped to its `limits`."""
-        batch, found = [point[dim] for dim in self.batch_dims], list[AffineExpr]([ZERO] * self.rank)
+        batch = [point[dim] for dim in self.batch_dims]
+        found = list[AffineExpr]([ZERO] * self.rank)
         for component, dim in enumerate(self.index_map):
             place = [*batch[: self.vector_dim], collected([], component), *batch[self.vector_dim :]]
             start = builder.read(self.starts, place[: len(self.starts.shape)])
@@ -77,7 +81,7 @@ def _gathered(
         [site.type(shape)],
         [],
         lambda point, _: [element(point.builder, point.indices)],
-        4,
+        instructions=4,
         others=others,
         detail=detail,
     )
@@ -85,7 +89,8 @@ def _gathered(
 
 def _gather(site: Site, sizes: Shape) -> Sequence[Tensor]:
     x, starts = site.operands[:2]
-    addressing, limits = _Addressing(site, _GATHER, x, starts), _last_starts(x, sizes)
+    addressing = _Addressing(site, _GATHER, x, starts)
+    limits = _last_starts(x, sizes)
     shape = addressing.shape([sizes[dim] for dim in addressing.kept])
     return _gathered(
         site, shape, lambda builder, at: builder.read(x, addressing.indices(builder, at, limits))
@@ -119,6 +124,7 @@ def updated(
     others: Sequence[Operand],
     shape: Shape,
     write: Callable[[NestBuilder, Sequence[Buffer], Indices], None],
+    *,
     serial: Sequence[int] = (),
     may_collide: bool = False,
     detail: Hashable = None,
@@ -173,7 +179,8 @@ def _scatter(site: Site) -> Sequence[Tensor]:
     elements = [Buffer(value.type).element for value in site.op.results]
     inputs = [site.converted(x, element) for x, element in zip(site.operands, elements, strict=False)]
     starts, *updates = site.operands[count:]
-    addressing, shape = _Addressing(site, _SCATTER, inputs[0], starts), updates[0].shape
+    addressing = _Addressing(site, _SCATTER, inputs[0], starts)
+    shape = updates[0].shape
     if {x.shape for x in updates} != {addressing.shape([shape[dim] for dim in addressing.window_dims])}:
         raise Error(f"its updates of type {updates[0].type} do not match its indices")
     limits = [(-max(shape, default=1), extent) for extent in inputs[0].shape]
@@ -186,9 +193,8 @@ def _scatter(site: Site) -> Sequence[Tensor]:
             builder.convert(builder.read(x, point), e) for x, e in zip(updates, elements, strict=True)
         ]
         offset = offset_of(indices, results[0].shape)
-        with builder.where(
-            *(guard for pair in zip(indices, results[0].shape, strict=True) for guard in within(*pair))
-        ):
+        guards = chain.from_iterable(map(within, indices, results[0].shape))
+        with builder.where(*guards):
             if not is_plain:
                 combine_into(builder, site, body, results[0], offset, new[0])
                 return
@@ -199,7 +205,7 @@ def _scatter(site: Site) -> Sequence[Tensor]:
 
     serial = range(len(shape)) if count > 1 and not site["unique_indices"] else ()
     others = [Operand(starts), *(Operand(x, None) for x in updates)]
-    return updated(site, inputs, others, shape, write, serial, may_collide=not is_plain)
+    return updated(site, inputs, others, shape, write, serial=serial, may_collide=not is_plain)
 
 
 class _Slice:
@@ -278,7 +284,7 @@ def _insert(site: Site) -> Sequence[Tensor]:
     return _update_window(site, x, value.reshaped(site.type([1] * len(indices))), indices)
 
 
-LOWERINGS: dict[str, Lowering] = scalars.table(
+LOWERINGS: dict[str, Lowering] = op_table(
     ("hlo.gather", lambda site: _gather(site, site["slice_sizes"])),
     ("hlo.dynamic_slice", _dynamic_slice),
     ("tensor.extract", _extract),

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.builder import BOOLEAN, NestBuilder, Scalars
 from eqsat_opt.backend.cuda.elements import Element, Scalar
 from eqsat_opt.backend.cuda.graph import Indices, Operand
-from eqsat_opt.backend.cuda.indexing import combine_into, updated
 from eqsat_opt.backend.cuda.indices import collected, offset_of
-from eqsat_opt.backend.cuda.operations import broadcast, padded_length, read_or, unpadded
-from eqsat_opt.backend.cuda.products import sum_type
-from eqsat_opt.backend.cuda.reductions import inputs_and_inits, summed
-from eqsat_opt.backend.cuda.sites import Lowering, Point, Shape, Site, require_dims
+from eqsat_opt.backend.cuda.ops.indexing import combine_into, updated
+from eqsat_opt.backend.cuda.ops.operations import broadcast, padded_length, read_or, unpadded
+from eqsat_opt.backend.cuda.ops.products import sum_type
+from eqsat_opt.backend.cuda.ops.reductions import inputs_and_inits, summed
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Point, Shape, Site, require_dims
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error
@@ -54,7 +54,9 @@ class _Windows:
 
 def _reduce_window(site: Site) -> Sequence[Tensor]:
     inputs, inits, elements = inputs_and_inits(site)
-    body, rank, sizes = site.op.body, len(inputs[0].shape), site["window_dimensions"]
+    body = site.op.body
+    rank = len(inputs[0].shape)
+    sizes = site["window_dimensions"]
     windows = _Windows(site, inputs[0].shape, sizes, site["base_dilations"], site["window_dilations"])
 
     def totals(point: Point) -> Scalars:
@@ -80,11 +82,10 @@ def _reduce_window(site: Site) -> Sequence[Tensor]:
 def _select_and_scatter(site: Site) -> Sequence[Tensor]:
     """First the place that each window selects, which is never padding, and then a scatter to those."""
     (x, source, init), sizes = site.operands, site["window_dimensions"]
-    (select, combine), rank = (region.blocks[0] for region in site.op.regions), len(x.shape)
-    windows, element = (
-        _Windows(site, x.shape, sizes, [1] * rank, [1] * rank),
-        Element.named(site.type(()).element),
-    )
+    select, combine = (region.blocks[0] for region in site.op.regions)
+    rank = len(x.shape)
+    windows = _Windows(site, x.shape, sizes, [1] * rank, [1] * rank)
+    element = Element.named(site.type(()).element)
     if tuple(windows.counts()) != source.shape:
         raise Error(f"its source of type {source.type} does not have an element for each window")
 
@@ -110,12 +111,12 @@ def _select_and_scatter(site: Site) -> Sequence[Tensor]:
         with builder.where(place):
             combine_into(builder, site, combine, results[0], place, update)
 
-    types, extents = [Type.tensor(source.shape, _PLACE.name)], [*source.shape, *sizes]
+    types = [Type.tensor(source.shape, _PLACE.name)]
+    extents = [*source.shape, *sizes]
     (places,) = site.reduction("window", types, extents, range(rank, 2 * rank), [], selected, others=[x])
     filled = broadcast(site, site.converted(init, element), (), x.shape)
-    return updated(
-        site, [filled], [Operand(places, None), Operand(source, None)], source.shape, write, (), True
-    )
+    others = [Operand(places, None), Operand(source, None)]
+    return updated(site, [filled], others, source.shape, write, may_collide=True)
 
 
 def _layout(site: Site, *names: str) -> list[int]:
@@ -136,7 +137,8 @@ def _convolution(site: Site) -> Sequence[Tensor]:
     require_dims(kernel, kernel_dims)
     batch, features, *spatial = (x.shape[dim] for dim in input_dims)
     outputs, depth, *sizes = (kernel.shape[dim] for dim in kernel_dims)
-    batch_groups, feature_groups = site["batch_group_count"], site["feature_group_count"]
+    batch_groups = site["batch_group_count"]
+    feature_groups = site["feature_group_count"]
     groups = batch_groups * feature_groups
     if min(batch_groups, feature_groups) != 1 or features != depth * feature_groups or outputs % groups:
         raise Error(f"{x.type} and {kernel.type} do not make {groups} groups")
@@ -171,7 +173,7 @@ def _convolution(site: Site) -> Sequence[Tensor]:
     )
 
 
-LOWERINGS: dict[str, Lowering] = scalars.table(
+LOWERINGS: dict[str, Lowering] = op_table(
     ("hlo.reduce_window", _reduce_window),
     ("hlo.select_and_scatter", _select_and_scatter),
     ("hlo.convolution", _convolution),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.elements import Element
-from eqsat_opt.backend.cuda.operations import (
+from eqsat_opt.backend.cuda.ops.operations import (
     broadcast,
     concatenated,
     padded,
@@ -15,9 +15,10 @@ from eqsat_opt.backend.cuda.operations import (
     sliced,
     transposed,
 )
-from eqsat_opt.backend.cuda.reductions import summed
-from eqsat_opt.backend.cuda.sites import Lowering, Site, loops, other_dims, require_dims, scalar_op, whole
-from eqsat_opt.backend.cuda.structured import generic
+from eqsat_opt.backend.cuda.ops.reductions import summed
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Site, loops, other_dims, require_dims, scalar_op, whole
+from eqsat_opt.backend.cuda.ops.structured import generic
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.backend.cuda.tensors import Splat, Tensor
 from eqsat_opt.dialects import nests
 from eqsat_opt.dialects.tensor import PADDING
@@ -98,10 +99,8 @@ def _map(site: Site) -> Sequence[Tensor]:
 
 def _reduce(site: Site) -> Sequence[Tensor]:
     count, rank = len(site.operands) // 2, len(site.operands[0].shape)
-    maps = [_projection(rank, range(rank))] * count + [
-        _projection(rank, other_dims(site["dimensions"], rank))
-    ] * count
-    return _as_generic(site, site.operands, maps, site.op.body)
+    every, kept = _projection(rank, range(rank)), _projection(rank, other_dims(site["dimensions"], rank))
+    return _as_generic(site, site.operands, [every] * count + [kept] * count, site.op.body)
 
 
 def _total(site: Site, name: str, x: Tensor, dim: int) -> Tensor:
@@ -131,7 +130,7 @@ def _softmax(site: Site) -> Tensor:
             [operands[0].type],
             reads,
             lambda point, xs: [point.builder.combine(name, *xs)],
-            6,
+            instructions=6,
             detail=name,
         )[0]
 
@@ -152,21 +151,17 @@ def _pad(site: Site) -> Sequence[Tensor]:
 
 
 def _generate(site: Site) -> Sequence[Tensor]:
-    sizes, body = iter(range(len(site.operands))), site.op.body
-    shape = [
-        site.known(next(sizes))[0] if extent == DYNAMIC else extent
-        for extent in site.op.results[0].type.shape
-    ]
+    body = site.op.body
     return site.pointwise(
         "elementwise",
-        [site.type(shape)],
+        [site.sized_type()],
         [],
         lambda point, _: point.builder.run(
             body,
             dict(zip(body.arguments, map(point.builder.counter, point.indices), strict=True)),
             site.captured,
         ),
-        scalars.instruction_count(site.op),
+        instructions=scalars.instruction_count(site.op),
     )
 
 
@@ -179,9 +174,8 @@ def _tiling(site: Site, packed: Tensor) -> tuple[list[int], list[int]]:
         [outer.index(dim), *[rank + at for at, each in enumerate(tiled) if each == dim]]
         for dim in range(rank)
     ]
-    return [dim for group in groups for dim in group], [
-        math.prod(packed.shape[dim] for dim in group) for group in groups
-    ]
+    shape = [math.prod(packed.shape[dim] for dim in group) for group in groups]
+    return [dim for group in groups for dim in group], shape
 
 
 def _pack(site: Site) -> Tensor:
@@ -233,7 +227,7 @@ def _tosa_tile(site: Site) -> Tensor:
     return repeated.reshaped(site.type(list(map(math.prod, pairs))))
 
 
-LOWERINGS: dict[str, Lowering] = dict.fromkeys(nests.NESTS, _nest) | scalars.table(
+LOWERINGS: dict[str, Lowering] = dict.fromkeys(nests.NESTS, _nest) | op_table(
     ("linalg.generic", generic),
     ("linalg.map", _map),
     ("linalg.reduce", _reduce),

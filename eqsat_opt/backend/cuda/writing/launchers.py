@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from eqsat_opt.backend.cuda.hosts import gemm_calls
 from eqsat_opt.backend.cuda.program import Branch, Launch, Loop, Multiply, Program, Step, walk
-from eqsat_opt.backend.cuda.sweeps import Lines, block
 from eqsat_opt.backend.cuda.tensors import Buffer
+from eqsat_opt.backend.cuda.writing.hosts import gemm_calls
+from eqsat_opt.backend.cuda.writing.lines import Lines, block
 
 _START = """\
 #if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
@@ -25,6 +25,12 @@ _LIBRARY = """\
 #define TRY_CUBLAS(call) TRY((call) == CUBLAS_STATUS_SUCCESS ? cudaSuccess : cudaErrorUnknown)
 template <class T> static const T factors[] = {0, 1};
 """
+# The caller's own modes could let a product use TF32, round the parts of a sum, or misread the factors.
+_HANDLE_SETUP = [
+    "TRY_CUBLAS(cublasSetStream(handle, stream));",
+    "TRY_CUBLAS(cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST));",
+    "TRY_CUBLAS(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));",
+]
 _NO_LIBRARY = """\
 #else
 #pragma message "cublas_v2.h is missing, so the functions with matrix products get no launcher"
@@ -56,7 +62,7 @@ class _Launcher:
         lines = ["cudaError_t status = cudaSuccess;"]
         if program.multiplies:
             parameters.append("cublasHandle_t handle")
-            lines.append("TRY_CUBLAS(cublasSetStream(handle, stream));")
+            lines += _HANDLE_SETUP
         for constant in program.constants:
             lines.append(f"void* {names[constant]} = nullptr;")
             lines.append(f"TRY(cudaGetSymbolAddress(&{names[constant]}, {program.names[constant]}));")
@@ -104,19 +110,13 @@ class _Launcher:
                     f"TRY_CUBLAS(cublasGemmStridedBatchedEx(handle, {', '.join(call)}));" for call in calls
                 ]
             case Loop(trips, condition, flags, body, swaps):
-                lines = (
-                    self._steps(condition)
-                    + [f"if (!{self._value(flag)}) break;" for flag in flags]
-                    + self._steps(body)
-                )
+                lines = self._steps(condition)
+                lines += [f"if (!{self._value(flag)}) break;" for flag in flags]
+                lines += self._steps(body)
                 for one, other in ((self._names[one], self._names[other]) for one, other in swaps):
                     lines.append(f"{{ char* const old = {one}; {one} = {other}; {other} = old; }}")
-                return block(
-                    "for (;;)"
-                    if trips is None
-                    else f"for (unsigned long long trip = 0; trip < {trips}; ++trip)",
-                    lines,
-                )
+                counted = f"for (unsigned long long trip = 0; trip < {trips}; ++trip)"
+                return block("for (;;)" if trips is None else counted, lines)
         labels = [*(f"case {at}:" for at in range(len(step.cases) - 1)), "default:"]
         cases = [
             block(label, [*self._steps(case), "break;"])

@@ -4,11 +4,18 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from eqsat_opt.backend.cuda.banks import VECTOR_BYTES, WARP
-from eqsat_opt.backend.cuda.layouts import LINE_BYTES, SECTOR_BYTES, Box, Layout, Tuning
+from eqsat_opt.backend.cuda.scheduling.hardware import (
+    LINE_BYTES,
+    SECTOR_BYTES,
+    SHARED_BYTES,
+    VECTOR_BYTES,
+    WARP,
+    Tuning,
+)
+from eqsat_opt.backend.cuda.scheduling.layouts import Box, Layout
 
-_LARGEST_TILE_BYTES = 35 * 1024
-"""With its padding, this stays within the 48 KB that a kernel may declare."""
+_LARGEST_TILE_BYTES = SHARED_BYTES * 3 // 4 - 1024
+"""Padding adds up to a third, and each array of a tile is aligned."""
 _MOST_STEPS = 32
 """Every step is unrolled and holds registers."""
 _MOST_BOXES = 1500
@@ -37,32 +44,32 @@ def ranked_boxes(
 
 
 def _runs(layout: Layout, most_points: int) -> Iterator[Box]:
-    """Boxes that take some loops whole, and part of the next."""
+    """Boxes that take some loops whole, and part of the next. Each holds a sector, or else all there is."""
     box, covered = [1] * len(layout.extents), 1
+    whole = math.prod(layout.extents[loop] for loop in layout.order)
+    least_points = min(whole, SECTOR_BYTES / layout.element_size)
     for loop in layout.order:
         extent = layout.extents[loop]
         sizes = {extent, 96, *(1 << power for power in range(1, extent.bit_length()))}
         sizes |= {size for size in range(2, min(extent, 160)) if not extent % size}
-        for box[loop] in sorted(size for size in sizes if size <= extent and size * covered <= most_points):
-            if covered * box[loop] * layout.element_size >= SECTOR_BYTES or covered * box[loop] == math.prod(
-                layout.extents[each] for each in layout.order
-            ):
-                yield tuple(box)
+        for size in sorted(sizes):
+            if size <= extent and least_points <= size * covered <= most_points:
+                yield (*box[:loop], size, *box[loop + 1 :])
         box[loop], covered = extent, covered * extent
 
 
 def _loss(box: Box, layouts: Sequence[Layout], point_bytes: int, tuning: Tuning) -> float:
     extents, loss = layouts[0].extents, 0.0
     for layout in layouts:
-        width, (run, alignment) = layout.width(layout.order, box), layout.piece(layout.order, box)
+        width = layout.width(layout.order, box)
+        run, alignment = layout.piece(layout.order, box)
         vector = width * layout.element_size
         if math.prod(box[loop] for loop in layout.order) > tuning.threads * _MOST_STEPS * width:
             return math.inf
         # A run that starts inside a sector touches one more. So does each request, unless it can be aligned.
         loss += (SECTOR_BYTES - alignment) / (min(run, WARP * vector) if run % SECTOR_BYTES else run) / 2
-        loss += 0.03 * max(0, math.log2(tuning.run_bytes / run)) ** 2 + 0.01 * math.log2(
-            VECTOR_BYTES / vector
-        )
+        shortness = max(0, math.log2(tuning.run_bytes / run))
+        loss += 0.03 * shortness**2 + 0.01 * math.log2(VECTOR_BYTES / vector)
         # A request that ends in another run than it starts in has awkward indices, and often conflicts.
         line = min(WARP * vector, LINE_BYTES)
         loss += 0.004 * math.log2(line / math.gcd(run, line))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from eqsat_opt.backend.cuda.banks import WARP, Cost
 from eqsat_opt.backend.cuda.indices import (
     BLOCK,
     PART,
@@ -16,8 +15,10 @@ from eqsat_opt.backend.cuda.indices import (
     digits,
     weighted_sum,
 )
-from eqsat_opt.backend.cuda.layouts import Box, Layout
 from eqsat_opt.backend.cuda.nests import Access
+from eqsat_opt.backend.cuda.scheduling.banks import Cost
+from eqsat_opt.backend.cuda.scheduling.hardware import WARP
+from eqsat_opt.backend.cuda.scheduling.layouts import Box, Layout
 from eqsat_opt.ir.affine import AffineExpr
 
 type Limit = tuple[AffineExpr, int]
@@ -60,7 +61,9 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Route:
+class Delivery:
+    """How one access gets between global memory and the body."""
+
     memory: Transfer
     tile: Tile | None = None
 
@@ -70,11 +73,11 @@ class Sweep:
     """The body runs along `walk`."""
 
     walk: Walk
-    routes: Mapping[Access, Route]
+    deliveries: Mapping[Access, Delivery]
 
     @property
     def cost(self) -> Cost:
-        costs = [route.tile.cost for route in self.routes.values() if route.tile]
+        costs = [delivery.tile.cost for delivery in self.deliveries.values() if delivery.tile]
         return Cost(sum(each.conflicts for each in costs), sum(each.instructions for each in costs))
 
 
@@ -107,9 +110,11 @@ def row_major(position: AffineExpr, extents: Sequence[int]) -> tuple[AffineExpr,
     return tuple(reversed(digits(position, extents[::-1])))
 
 
-def direct(access: Access, layout: Layout, walk: Walk, order: Sequence[int], box: Box | None = None) -> Route:
+def direct(
+    access: Access, layout: Layout, walk: Walk, order: Sequence[int], box: Box | None = None
+) -> Delivery:
     """Straight between global memory and registers, for a walk whose groups run along `order`."""
     is_uniform = not access.array.is_output and walk.width > 1 and not layout.steady(order) % walk.width
     width = walk.width if is_uniform else min(layout.width(order, box), walk.width)
     offset, *guards = (at_point(expr, walk.point) for expr in access.exprs)
-    return Route(Transfer(walk, offset, width, tuple(guards), is_uniform))
+    return Delivery(Transfer(walk, offset, width, tuple(guards), is_uniform))

@@ -10,32 +10,12 @@ from eqsat_opt.backend.cuda.indices import (
     assign,
     at_point,
     counter,
-    counter_type,
-    variable_name,
     weighted_sum,
 )
 from eqsat_opt.backend.cuda.nests import Access, Counter, Definition, Nest, uses
-from eqsat_opt.backend.cuda.walks import Sweep, Transfer, Walk
+from eqsat_opt.backend.cuda.scheduling.walks import Sweep, Transfer, Walk
+from eqsat_opt.backend.cuda.writing.lines import Lines, block, subscript, unrolled
 from eqsat_opt.ir.affine import AffineExpr
-
-type Lines = list[str]
-
-
-def block(header: str, lines: Lines) -> Lines:
-    return [f"{header} {{".lstrip(), *(f"  {line}" for line in lines), "}"]
-
-
-def loop(position: int, count: int, lines: Lines) -> Lines:
-    name = variable_name(position)
-    return block(f"for ({counter_type(count)} {name} = 0; {name} < {count}; ++{name})", lines)
-
-
-def unrolled(position: int, count: int, lines: Lines) -> Lines:
-    return ["#pragma unroll", *loop(position, count, lines)] if count > 1 and lines else lines
-
-
-def subscript(position: int, count: int) -> str:
-    return f"[{variable_name(position) if count > 1 else 0}]"
 
 
 @dataclass(frozen=True)
@@ -53,7 +33,7 @@ class SweepWriter:
 
         At each point, `then` runs once the variables `wanted` are there.
         """
-        routes = self.sweep.routes
+        deliveries = self.sweep.deliveries
         definitions, given = self.nest.needed(
             [*wanted, *(each.name for each in writes)], self.known, loads_ahead=True
         )
@@ -61,23 +41,21 @@ class SweepWriter:
         lines = [
             f"__shared__ __align__(16) {access.c_type} {access.name}_tile[{tile.size}];"
             for access in (*reads, *writes)
-            if (tile := routes[access].tile)
+            if (tile := deliveries[access].tile)
         ]
         filling, draining = list[str](), list[str]()
         for access in reads:
-            name, memory = access.name, routes[access].memory
+            name, memory = access.name, deliveries[access].memory
             walk = memory.walk
-            loaded, width = (
-                f"{name}_loaded{subscript(STEP, walk.steps)}",
-                1 if memory.is_uniform else walk.width,
-            )
+            loaded = f"{name}_loaded{subscript(STEP, walk.steps)}"
+            width = 1 if memory.is_uniform else walk.width
             start = " = {}" if memory.guards or (self.is_total and walk.limits) else ""
             lines.append(f"{access.c_type} {name}_loaded[{walk.steps}][{width}]{start};")
             lines += self._steps(walk, self._global_move(access, loaded))
-            if tile := routes[access].tile:
+            if tile := deliveries[access].tile:
                 filling += self._steps(walk, self._move("store", loaded, f"{name}_tile", tile.outer))
         for access in writes:
-            if tile := routes[access].tile:
+            if tile := deliveries[access].tile:
                 group = f"{access.name}_drained"
                 move = [f"{access.c_type} {group}[{tile.outer.walk.width}];"]
                 move += self._move("load", group, f"{access.name}_tile", tile.outer)
@@ -96,24 +74,23 @@ class SweepWriter:
         then: Sequence[str],
     ) -> Lines:
         """Runs the statements on the points that a thread takes at one step."""
-        walk, routes = self.sweep.walk, self.sweep.routes
+        walk, deliveries = self.sweep.walk, self.sweep.deliveries
         part = subscript(PART, walk.width)
         before, body, after = list[str](), list(bindings), list[str]()
         for each in definitions:
             if not isinstance(each, Access):
                 body.append(self.statement(each, walk.point))
                 continue
-            route = routes[each]
-            element = (
-                f"{each.name}_loaded{subscript(STEP, walk.steps)}{'[0]' if route.memory.is_uniform else part}"
-            )
-            if route.tile:
+            delivery = deliveries[each]
+            step = f"{each.name}_loaded{subscript(STEP, walk.steps)}"
+            element = step + ("[0]" if delivery.memory.is_uniform else part)
+            if delivery.tile:
                 element = f"{each.name}_group{part}"
                 before.append(f"{each.c_type} {each.name}_group[{walk.width}];")
-                before += self._move("load", f"{each.name}_group", f"{each.name}_tile", route.tile.inner)
+                before += self._move("load", f"{each.name}_group", f"{each.name}_tile", delivery.tile.inner)
             body.append(f"const {each.c_type} {each.name} = {element};")
         for access in writes:
-            name, route = access.name, routes[access]
+            name, delivery = access.name, deliveries[access]
             if access.old:
                 before += block(
                     f"const auto {name}_group = [&](const {access.c_type} {access.old})",
@@ -122,11 +99,11 @@ class SweepWriter:
                 return [*before[:-1], "};", *self._global_move(access, f"{name}_group")]
             before.append(f"{access.c_type} {name}_group[{walk.width}];")
             body.append(f"{name}_group{part} = {name};")
-            if route.tile:
-                after += self._move("store", f"{name}_group", f"{name}_tile", route.tile.inner)
+            if delivery.tile:
+                after += self._move("store", f"{name}_group", f"{name}_tile", delivery.tile.inner)
             else:
                 store = self._global_move(access, f"{name}_group")
-                after += self._steps(route.memory.walk, store) if self.is_total else store
+                after += self._steps(delivery.memory.walk, store) if self.is_total else store
         return [*before, *unrolled(PART, walk.width, [*body, *then]), *after]
 
     def statement(self, definition: Definition, point: Sequence[AffineExpr]) -> str:
@@ -154,7 +131,7 @@ class SweepWriter:
         verb = "load" if access.array.is_output else "fetch"
         if access in self.nest.writes:
             verb = f"atomic_{access.atomic}" if access.atomic else "store"
-        transfer = self.sweep.routes[access].memory
+        transfer = self.sweep.deliveries[access].memory
         totals = {name: place for name, place in self.known.items() if name not in self.nest.named}
         definitions, given = self.nest.needed(uses(access), totals)
         point = (

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eqsat_opt.backend.cuda.folds import FoldWriter
 from eqsat_opt.backend.cuda.indices import FIRST_LOOP, IndexPool, variable_name
 from eqsat_opt.backend.cuda.nests import Nest
-from eqsat_opt.backend.cuda.rows import RowSchedule
-from eqsat_opt.backend.cuda.sweeps import Lines, SweepWriter, block, loop
-from eqsat_opt.backend.cuda.walks import Schedule
+from eqsat_opt.backend.cuda.scheduling.rows import RowSchedule
+from eqsat_opt.backend.cuda.scheduling.walks import Schedule
+from eqsat_opt.backend.cuda.writing.folds import FoldWriter
+from eqsat_opt.backend.cuda.writing.lines import Lines, block, loop
+from eqsat_opt.backend.cuda.writing.sweeps import SweepWriter
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ def kernel_source(kernel: Kernel, indices: IndexPool) -> str:
     ]
     if isinstance(schedule, RowSchedule):
         lines += FoldWriter(nest, schedule, indices).lines()
-        how = f", {schedule.lanes} threads to a row"
+        how = f", {schedule.team.lanes} threads to a row"
     else:
         lines += _sweeps(nest, schedule, indices)
         how = f", in tiles of {_times(schedule.box)}" if schedule.box else ""

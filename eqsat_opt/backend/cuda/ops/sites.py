@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from eqsat_opt.backend.cuda import scalars
-from eqsat_opt.backend.cuda.builder import NestBuilder, Scalars
+from eqsat_opt.backend.cuda.builder import Advance, Merge, NestBuilder, Scalars
 from eqsat_opt.backend.cuda.elements import Element, Scalar
 from eqsat_opt.backend.cuda.graph import Indices, Node, Operand, Pointwise, Reduction, Rows, route_of
 from eqsat_opt.backend.cuda.indices import ZERO
@@ -22,6 +22,15 @@ type Shape = Sequence[int]
 type Read = tuple[Tensor, Indices]
 """A tensor, and where an op reads it at the point (d0, d1, ...)."""
 type Lowering = Callable[[Site], Tensor | Sequence[Tensor]]
+
+
+class _Traits(TypedDict, total=False):
+    """The optional fields of a `Pointwise`."""
+
+    instructions: int
+    detail: Hashable
+    indices: Indices | None
+    orders: Sequence[Sequence[int]] | None
 
 
 @dataclass
@@ -44,12 +53,7 @@ class Point:
             tensor, [self.builder.loops.value_of(each, self.indices) for each in indices]
         )
 
-    def fold(
-        self,
-        initial: Scalars,
-        update: Callable[[Scalars], Scalars],
-        merge: Callable[[Scalars, Scalars], Scalars] | None = None,
-    ) -> Scalars:
+    def fold(self, initial: Scalars, update: Advance, merge: Merge | None = None) -> Scalars:
         if self.length > 1:
             return self.builder.fold(initial, update, merge)
         return update(initial) if self.length else initial
@@ -74,6 +78,13 @@ class Site:
             raise Error("kernels need static shapes, but its result has none")
         return replace(self.op.results[position].type, shape=tuple(shape), bounds=())
 
+    def sized_type(self) -> Type:
+        """That of the result, whose dynamic extents are the operands."""
+        type, sizes = self.op.results[0].type, itertools.count()
+        if len(self.operands) != type.shape.count(DYNAMIC):
+            raise Error(f"it needs one size for each dynamic extent of {type}")
+        return self.type([self.known(next(sizes))[0] if n == DYNAMIC else n for n in type.shape])
+
     def extents(self, names: Sequence[str], first: int) -> list[list[int]]:
         """Attributes that list numbers, of which the dynamic ones are the operands from `first` on."""
         positions = itertools.count(first)
@@ -91,7 +102,9 @@ class Site:
         type = Type.tensor(tuple(shape), x.type.element)
         if isinstance(x, Splat):
             return x.reshaped(type)
-        (result,) = self.pointwise(kind, [type], [(x, indices)], lambda _, xs: xs, 0, moves=indices)
+        (result,) = self.pointwise(
+            kind, [type], [(x, indices)], lambda _, xs: xs, instructions=0, indices=indices
+        )
         return result
 
     def converted(self, x: Tensor, element: Element) -> Tensor:
@@ -112,19 +125,16 @@ class Site:
         types: Sequence[Type],
         reads: Sequence[Read],
         compute: Callable[[Point, Scalars], Scalars],
-        instructions: int = 1,
-        *,
         others: Sequence[Operand] = (),
-        detail: Hashable = None,
-        moves: Indices | None = None,
-        orders: Sequence[Sequence[int]] | None = None,
+        **traits: Unpack[_Traits],
     ) -> Sequence[Buffer]:
         """`compute` gets an element for each of `reads`, and may itself read `others`."""
         shape = types[0].shape
         operands = [Operand(x, route_of(shape, x.shape, indices)) for x, indices in reads]
 
         def elements(builder: NestBuilder, offset: AffineExpr) -> Scalars:
-            point, found = Point(builder, lambda: builder.loops.indices(offset, shape)), []
+            point = Point(builder, lambda: builder.loops.indices(offset, shape))
+            found = []
             for (x, route), (_, indices) in zip(operands, reads, strict=True):
                 found.append(point.read(x, indices) if route else builder.read_at(x, offset))
             return compute(point, found)
@@ -134,11 +144,8 @@ class Site:
             kind=kind,
             operands=[*operands, *others],
             results=list(map(Buffer, types)),
-            instructions=instructions,
-            detail=detail,
             elements=elements,
-            indices=moves,
-            orders=orders,
+            **traits,
         )
         return self.add(node)
 

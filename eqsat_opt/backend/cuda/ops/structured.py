@@ -9,12 +9,12 @@ from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.builder import NestBuilder, Scalars
 from eqsat_opt.backend.cuda.elements import Scalar
 from eqsat_opt.backend.cuda.graph import Indices, Operand
-from eqsat_opt.backend.cuda.indexing import updated
 from eqsat_opt.backend.cuda.indices import bounds, dims_of, is_computable, is_linear, offset_of
-from eqsat_opt.backend.cuda.operations import transposed
-from eqsat_opt.backend.cuda.products import accumulated, contraction
-from eqsat_opt.backend.cuda.reductions import combiners, summed
-from eqsat_opt.backend.cuda.sites import Point, Read, Shape, Site, other_dims
+from eqsat_opt.backend.cuda.ops.indexing import updated
+from eqsat_opt.backend.cuda.ops.operations import transposed
+from eqsat_opt.backend.cuda.ops.products import accumulated, contraction
+from eqsat_opt.backend.cuda.ops.reductions import combiners, summed
+from eqsat_opt.backend.cuda.ops.sites import Point, Read, Shape, Site, other_dims
 from eqsat_opt.backend.cuda.tensors import Buffer, Tensor
 from eqsat_opt.backend.loops import loop_extents
 from eqsat_opt.ir.affine import AffineExpr, Dim, evaluate, substitute
@@ -65,7 +65,8 @@ class _Projection:
         self.reads: dict[Value, Read] = {
             name: (x, [substitute(index, renamed) for index in map.results]) for name, x, map in operands
         }
-        self.totals, self.inits = self.body.arguments[-len(orders) :], site.operands[-len(orders) :]
+        self.totals = self.body.arguments[-len(orders) :]
+        self.inits = site.operands[-len(orders) :]
         self.orders = [[self.places[loop] for loop in each] for each in orders]
         self.types = [Type.tensor(tuple(self.extents[: self.rank]), x.type.element) for x in self.inits]
         used = {value for op in self.body.operations for value in op.operands}
@@ -104,7 +105,7 @@ class _Projection:
             types,
             reads,
             lambda point, xs: self._run(point, dict(zip(self.used, xs, strict=True))),
-            scalars.instruction_count(self.site.op),
+            instructions=scalars.instruction_count(self.site.op),
             orders=[order + units for order in self.orders] if is_mixed else None,
         )
 
@@ -198,9 +199,8 @@ def _in_place(site: Site, extents: Shape) -> Sequence[Tensor]:
         for result, offset, value in zip(results, offsets[count:], values, strict=True):
             builder.write(result, offset, value)
 
-    return updated(
-        site, site.operands[count:], list(map(Operand, site.operands[:count])), extents, write, serial
-    )
+    inputs = list(map(Operand, site.operands[:count]))
+    return updated(site, site.operands[count:], inputs, extents, write, serial=serial)
 
 
 def _check_range(index: AffineExpr, extent: int, extents: Shape) -> None:

@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eqsat_opt.backend.cuda.indices import collected, divided
+from eqsat_opt.backend.cuda.scheduling.hardware import VECTOR_BYTES, WARP
 from eqsat_opt.ir.affine import AffineExpr
 
-WARP = 32
-VECTOR_BYTES = 16
 _BANK_BYTES = 4
 _ROW_BYTES = WARP * _BANK_BYTES
 _MOST_GROWTH = 1 / 3
 _MOST_CHECKED = 12
+_NO_GAP = (1, 0)
 
 type Numbers = NDArray[np.int32]
 type Positions = Numbers
@@ -102,20 +102,20 @@ def _candidates(row_lengths: tuple[int, ...], element_size: int, count: int) -> 
         if other[0] / one[0] in (2, 4, 8, 16) and (other[1] // unit).bit_count() < 3
     ]
 
-    def table(rows: list[tuple[int, ...]]) -> Numbers:
+    def table(rows: Sequence[tuple[int, ...]]) -> Numbers:
         growths = sorted((row[1] / row[0] + row[3] / row[2], row) for row in rows)
         return np.array([row for growth, row in growths if growth <= _MOST_GROWTH], np.int32).reshape(-1, 4)
 
-    return table([(1, 0, 1, 0), *((*gap, 1, 0) for gap in likely)]), table(
-        [*((*gap, 1, 0) for gap in gaps), *pairs]
-    )
+    simple = [(*gap, *_NO_GAP) for gap in (_NO_GAP, *likely)]
+    return table(simple), table([*((*gap, *_NO_GAP) for gap in gaps), *pairs])
 
 
 def _without_conflicts(candidates: Numbers, options: Sequence[Sequence["_Option"]]) -> Padding | None:
     """A few requests rule out most candidates. The cheapest of the rest are tried on all."""
     totals, picks = np.zeros(len(candidates)), list[Numbers]()
     for own in options:
-        costs, pick = np.full(len(candidates), np.inf), np.zeros(len(candidates), np.int32)
+        costs = np.full(len(candidates), np.inf)
+        pick = np.zeros(len(candidates), np.int32)
         for at, option in enumerate(own):
             left = np.flatnonzero(np.isfinite(totals) & np.isinf(costs) & option.fits(candidates))
             for batch in (slice(1), slice(1, 4), slice(4, 24)):
@@ -151,8 +151,8 @@ class _Option:
     def conflicts(self, candidates: Numbers, batch: slice) -> NDArray[np.int64]:
         """For each candidate, how many lanes of these requests find their bank taken by another address."""
         requests, lanes = self.requests[batch], self.requests.shape[1]
-        first, second, third, fourth = (column[:, None, None] for column in candidates.T)
-        offsets = requests + requests // first * second + requests // third * fourth
+        period, length, outer_period, outer_length = (column[:, None, None] for column in candidates.T)
+        offsets = requests + requests // period * length + requests // outer_period * outer_length
         units = (offsets * self.element_size >> (_ROW_BYTES // lanes).bit_length() - 1).reshape(-1, lanes)
         slots = (units & lanes - 1) + np.arange(0, units.size, lanes)[:, None]
         banks = np.empty(units.size, np.int32)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from eqsat_opt.backend.cuda import scalars
 from eqsat_opt.backend.cuda.builder import Scalars
 from eqsat_opt.backend.cuda.elements import Element, Scalar
 from eqsat_opt.backend.cuda.graph import Node, Operand
-from eqsat_opt.backend.cuda.operations import transposed
-from eqsat_opt.backend.cuda.reductions import summed
-from eqsat_opt.backend.cuda.sites import Lowering, Point, Site, other_dims, require_dims, whole
+from eqsat_opt.backend.cuda.ops.operations import transposed
+from eqsat_opt.backend.cuda.ops.reductions import summed
+from eqsat_opt.backend.cuda.ops.sites import Lowering, Point, Site, other_dims, require_dims, whole
+from eqsat_opt.backend.cuda.tables import op_table
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
 from eqsat_opt.ir.affine import Dim
 from eqsat_opt.ir.location import Error
@@ -55,7 +55,8 @@ def contraction(
         [label for label in out if (label in left, label in right) == sides]
         for sides in ((True, True), (True, False), (False, True))
     )
-    kept, terms = batch + rows + columns, [label for label in sizes if label not in out]
+    kept = batch + rows + columns
+    terms = [label for label in sizes if label not in out]
     _, m, n, k = counts = [math.prod(map(sizes.__getitem__, part)) for part in (batch, rows, columns, terms)]
     wide = sum_type(lhs.element, rhs.element, element)
     is_for_library = (
@@ -67,10 +68,8 @@ def contraction(
         and all(x.element.is_float or x.element.is_integer for x in operands)
     )
     order = (kept if is_for_library else list(out)) + terms
-    extents, dims = (
-        [sizes[label] for label in order],
-        [list(map(order.index, side)) for side in (left, right)],
-    )
+    extents = [sizes[label] for label in order]
+    dims = [list(map(order.index, side)) for side in (left, right)]
     if not is_for_library:
         return _summed_products(site, operands, extents, dims, len(out), element)
     is_half = lhs.element == rhs.element and lhs.element.is_half and element in (lhs.element, wide)
@@ -164,7 +163,7 @@ def _tosa_matmul(site: Site) -> Tensor:
     return contraction(site, site.operands[:2], ("bmk", "bkn", "bmn"), Element.named(site.type(()).element))
 
 
-LOWERINGS: dict[str, Lowering] = scalars.table(
+LOWERINGS: dict[str, Lowering] = op_table(
     ("hlo.dot_general", _dot_general),
     ("hlo.dot", _dot),
     ("hlo.einsum", _einsum),

@@ -4,30 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
 from eqsat_opt.backend.cuda.indices import strides_of, terms_of
 from eqsat_opt.backend.cuda.nests import Access, Nest
+from eqsat_opt.backend.cuda.scheduling.hardware import LINE_BYTES, SECTOR_BYTES, VECTOR_BYTES
 from eqsat_opt.ir.affine import AffineExpr, Dim
-
-SECTOR_BYTES, LINE_BYTES = 32, 128
 
 type Box = Sequence[int]
 """How far a tile reaches along each loop."""
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """What tile sizes follow from, beside the shapes. The benchmark can sweep it."""
-
-    threads: int = 256
-    vectors: int = 4
-    """How many loads of 16 bytes a thread issues before it first waits, to cover the latency of memory."""
-    run_bytes: int = 2 * LINE_BYTES
-    """How much of each array a tile holds in one piece, if it can."""
-
-    @property
-    def block_bytes(self) -> int:
-        return self.threads * self.vectors * VECTOR_BYTES
 
 
 @dataclass(frozen=True)
@@ -149,3 +132,7 @@ class Layout:
             if strip[loop] < self.extents[loop]:
                 break
         return strip
+
+
+def layouts_of(nest: Nest) -> dict[Access, Layout]:
+    return {access: Layout.of(nest, access) for access in (*nest.writes, *nest.reads)}

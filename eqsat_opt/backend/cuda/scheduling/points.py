@@ -7,13 +7,13 @@ nest is cut into tiles, and that array passes through shared memory in its own o
 import math
 from collections.abc import Mapping
 
-from eqsat_opt.backend.cuda.banks import VECTOR_BYTES
-from eqsat_opt.backend.cuda.boxes import ranked_boxes
 from eqsat_opt.backend.cuda.indices import BLOCK, FIRST_LOOP, THREAD, counter, weighted_sum
-from eqsat_opt.backend.cuda.layouts import Layout, Tuning
 from eqsat_opt.backend.cuda.nests import Access, Nest
-from eqsat_opt.backend.cuda.tiles import tiled
-from eqsat_opt.backend.cuda.walks import (
+from eqsat_opt.backend.cuda.scheduling.boxes import ranked_boxes
+from eqsat_opt.backend.cuda.scheduling.hardware import MULTIPROCESSORS, VECTOR_BYTES, Tuning
+from eqsat_opt.backend.cuda.scheduling.layouts import Layout, layouts_of
+from eqsat_opt.backend.cuda.scheduling.tiles import tiled
+from eqsat_opt.backend.cuda.scheduling.walks import (
     Schedule,
     Sweep,
     Walk,
@@ -26,8 +26,7 @@ from eqsat_opt.backend.cuda.walks import (
 
 type Layouts = Mapping[Access, Layout]
 
-_FULL_GRID = 264
-"""Two blocks for each multiprocessor of an H100."""
+_FULL_GRID = 2 * MULTIPROCESSORS
 
 
 def scheduled(nest: Nest, tuning: Tuning) -> tuple[Nest, Schedule]:
@@ -50,10 +49,6 @@ def scheduled(nest: Nest, tuning: Tuning) -> tuple[Nest, Schedule]:
     return nest, _streaming(nest, layouts, tuning)
 
 
-def layouts_of(nest: Nest) -> Layouts:
-    return {access: Layout.of(nest, access) for access in (*nest.writes, *nest.reads)}
-
-
 def _scattered_bytes(layouts: Layouts, lead: Layout) -> int:
     return sum(each.element_size for each in layouts.values() if each.is_scattered_by(lead.order))
 
@@ -69,7 +64,7 @@ def _point_bytes(layouts: Layouts) -> int:
 
 def _one_point_each(nest: Nest, tuning: Tuning) -> Schedule:
     """A thread for each point of the outer loops."""
-    outer = nest.extents[: len(nest.extents) - len(nest.inner)]
+    outer = nest.outer_extents
     count = math.prod(outer)
     threads = thread_count(count, tuning.threads)
     blocks = -(-count // threads)
@@ -78,8 +73,8 @@ def _one_point_each(nest: Nest, tuning: Tuning) -> Schedule:
     walk = Walk(
         1, 1, (*row_major(position, outer), *inner), tuple(overrun(position, count, blocks * threads))
     )
-    routes = {access: direct(access, layout, walk, ()) for access, layout in layouts_of(nest).items()}
-    return Schedule(blocks, threads, (Sweep(walk, routes),))
+    deliveries = {access: direct(access, layout, walk, ()) for access, layout in layouts_of(nest).items()}
+    return Schedule(blocks, threads, (Sweep(walk, deliveries),))
 
 
 def _streaming(nest: Nest, layouts: Layouts, tuning: Tuning) -> Schedule:
@@ -89,12 +84,10 @@ def _streaming(nest: Nest, layouts: Layouts, tuning: Tuning) -> Schedule:
     groups, rest = divmod(count, width)
     threads = thread_count(groups, tuning.threads)
     step_bytes = threads * max(width * _point_bytes(layouts), VECTOR_BYTES // 4)
-    # With one step, the simulator applies colliding writes in order, as the interpreter does.
-    steps = (
-        1
-        if nest.may_collide
-        else max(1, min(tuning.block_bytes // step_bytes, groups // (threads * _FULL_GRID)))
-    )
+    steps = max(1, min(tuning.block_bytes // step_bytes, groups // (threads * _FULL_GRID)))
+    if nest.may_collide:
+        # The simulator then applies colliding writes in order, as the interpreter does.
+        steps = 1
     blocks = max(1, -(-groups // (threads * steps)))
 
     def sweep(walk: Walk) -> Sweep:
