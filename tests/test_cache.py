@@ -32,9 +32,9 @@ def test_stored_rules_give_the_same_result(folder):
 
 def test_an_edited_rule_file_is_read_again(folder, rule_file):
     text = (EXAMPLES / "flip.mlir").read_text()
-    declaration = "(constructor acme.flip (Value) Value)"
+    declaration = "(constructor acme.flip (Value i64) Value)"
     before = op_counts(eqsat_opt.optimize(text, rule_file(declaration)).text)
-    after = eqsat_opt.optimize(text, rule_file(f"{declaration} (rewrite (acme.flip (acme.flip x)) x)"))
+    after = eqsat_opt.optimize(text, rule_file(f"{declaration} (rewrite (acme.flip (acme.flip x a) a) x)"))
     assert op_counts(after.text)["acme.flip"] == before["acme.flip"] - 2
 
 
