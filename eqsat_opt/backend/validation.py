@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from eqsat_opt.backend.arrays import Array, dtype_of, float_info, has_dtype, kin
 from eqsat_opt.backend.interpreter.conversion import doubled, widened
 from eqsat_opt.backend.interpreter.machine import Machine, Settings
 from eqsat_opt.backend.interpreter.site import Unsupported
+from eqsat_opt.backend.interpreter.stand_ins import StandInMachine
 from eqsat_opt.backend.samples import Draw, sample
 from eqsat_opt.dialects.nests import NESTS, indexing_maps
 from eqsat_opt.dialects.tensor import as_tensor, is_memref
@@ -37,6 +38,7 @@ _PRODUCTS = """batch_norm_grad batch_norm_training cholesky convolution dot dot_
     fft matmul ragged_dot triangular_solve unary_einsum"""
 _REDUCTIONS = "generic reduce reduce_window scatter select_and_scatter"
 _UNINITIALIZED = ("tensor.empty", "memref.alloc", "memref.alloca")
+_STAND_INS = (-1e4, 0.0, 1e4)
 _ROUNDING = ("add", "addf", "multiply", "mulf")
 
 
@@ -160,6 +162,7 @@ class _Comparison:
         if [*map(type_of, expected)] != [*map(type_of, found)]:
             return "its results have other shapes"
         rerun = cache(lambda **choices: self._run_old(inputs, replace(settings, **choices)))
+        shown = cache(lambda value: StandInMachine(self.before, settings, value).run(self.old, inputs))
         # A tuple among the results spreads over several arrays.
         freedoms = (
             self.freedoms
@@ -174,9 +177,13 @@ class _Comparison:
                 # How far the order of the sums alone moves this result.
                 reordered = rerun(wide_sums=False)[position] if settings.wide_sums else old
                 agrees |= _close(old, new, reordered, freedom)
+            for stand_in in _STAND_INS if freedom is _Freedom.FAST_MATH else ():
+                # Fast-math promises nothing of what an infinity or a NaN went into, even if a minimum hid it.
+                if not agrees.all():
+                    agrees |= _depends(old, position, partial(shown, stand_in))
             if not agrees.all() and any(op.name in _UNINITIALIZED for op in self.ops):
                 # Elements that nothing wrote may be anything.
-                agrees |= ~_identical(old, rerun(filler=0)[position])
+                agrees |= _depends(old, position, partial(rerun, filler=0))
             if not agrees.all():
                 at = np.argwhere(~agrees)[0].tolist()
                 place = f"result {position}" + (f" at {at}" if at else "")
@@ -266,6 +273,15 @@ def _identical(old: Array, new: Array) -> Any:
     return np.asarray(
         np.where(np.isnan(old), np.isnan(new), (old == new) & (np.signbit(old) == np.signbit(new)))
     )
+
+
+def _depends(old: Array, position: int, rerun: Callable[[], Sequence[Array]]) -> Any:
+    """Where a result changes in a run with other choices. All of it does if that run takes another course."""
+    try:
+        other = rerun()[position]
+    except Error:
+        return True
+    return other.shape != old.shape or ~_identical(old, other)
 
 
 def _close(old: Array, new: Array, reordered: Array, freedom: _Freedom) -> Any:

@@ -53,6 +53,22 @@ def test_a_sound_rewrite_passes(type, before, after):
     assert compare(function(before, type), function(after, type)) == Report()
 
 
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        "%r = arith.minnumf %e, %y : T",
+        "%c = arith.cmpf olt, %e, %y : T  %r = arith.select %c, %y, %z : tensor<8xi1>, T",
+    ],
+)
+def test_fast_math_promises_nothing_where_a_nan_was_hidden(hiding):
+    def version(body):
+        return function(f"%l = math.log %x : T  {body}  {hiding}", "tensor<8xf32>")
+
+    before = version("%e = math.exp %l : T")
+    assert compare(before, version("%e = util.optimization_barrier %x : T"), True, 10) == Report()
+    assert compare(before, version("%e = arith.negf %x : T"), True, 10).differences
+
+
 def test_fast_math_allows_rounding_but_not_another_function():
     assert compare(function(LEFT), function(RIGHT), tolerant=True) == Report()
     assert compare(function(LEFT), function(RIGHT.replace("addf", "subf")), tolerant=True).differences
