@@ -95,7 +95,7 @@ def fused_multiply_add(x: Array, y: Array, z: Array) -> Array:
 def sign(x: Array) -> Any:
     if x.dtype.kind == "c":
         size = np.abs(doubled(x))
-        return np.where(x == 0, x, complex_of(x.real / size, x.imag / size))
+        return np.where(x == 0, 0, complex_of(x.real / size, x.imag / size))
     return np.where(x == 0, x, np.sign(x))
 
 
@@ -182,4 +182,8 @@ def total_order_key(x: Array) -> Array:
     if x.dtype.name == "float8_e8m0fnu":
         return bits_of(x)
     signed = as_signed(x)
-    return np.where(signed < 0, signed ^ (1 << width_of(x.dtype) - 1) - 1, signed)
+    key = np.where(signed < 0, signed ^ (1 << width_of(x.dtype) - 1) - 1, signed)
+    if x.dtype.name.endswith("fnuz"):
+        # Their one NaN has the bits that -0.0 has in other types.
+        return np.where(np.isnan(x), np.int16(-256), key)
+    return key

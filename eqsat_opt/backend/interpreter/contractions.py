@@ -1,17 +1,19 @@
 """Dot products and convolutions, each as one batched matrix product."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from eqsat_opt.backend.arrays import Array, from_bits, kind_of
+from eqsat_opt.backend.arrays import Array, dtype_of, from_bits, kind_of
 from eqsat_opt.backend.interpreter.arithmetic import multiply
-from eqsat_opt.backend.interpreter.conversion import convert, doubled, widened
+from eqsat_opt.backend.interpreter.conversion import convert, doubled, reduce_precision, widened
 from eqsat_opt.backend.interpreter.layout import Extents, aligned, others, pad
 from eqsat_opt.backend.interpreter.reductions import windows
 from eqsat_opt.backend.interpreter.site import Meaning, Site, hlo
 from eqsat_opt.ir.location import Error
+from eqsat_opt.ir.types import Type
 
 # Up to this many products are summed from first to last, so a folded constant does not depend on the BLAS.
 _MAX_IN_ORDER = 1 << 18
@@ -22,7 +24,9 @@ def _accumulators(site: Site, operands: Sequence[Array]) -> list[Array]:
     result = widened(np.zeros((), site.dtype))
     inexact = [x.dtype for x in (result, *map(widened, operands)) if x.dtype.kind in "fc"]
     if not inexact:
-        return [widened(convert(x, site.dtype)) for x in operands]
+        # A boolean result tells whether the sum is zero.
+        dtype = operands[0].dtype if site.dtype.kind == "b" else site.dtype
+        return [widened(convert(x, dtype)) for x in operands]
     dtype = np.result_type(*inexact)
     converted = [convert(x, dtype) for x in operands]
     if site.machine.settings.wide_sums:
@@ -54,7 +58,19 @@ def merged(x: Array, *groups: Extents) -> Array:
     return x.transpose(order).reshape([math.prod(x.shape[dim] for dim in group) for group in groups])
 
 
+def _in_precision(site: Site, side: str, x: Array) -> Array:
+    """An operand as the op's algorithm rounds it. Several passes make up for that, so then it stays whole."""
+    fields = dict(re.findall(r"(\w+) ?= ?(\w+)", site.op.extra_attributes.get("algorithm", "")))
+    if kind_of(x.dtype) != "f" or fields.get("num_primitive_operations") != "1":
+        return x
+    element = fields[f"{side}_precision_type"]
+    if element == "tf32":
+        return reduce_precision(widened(x), 8, 10)
+    return convert(x, dtype_of(Type(element)))
+
+
 def _dot_general(site: Site, lhs: Array, rhs: Array) -> Array:
+    lhs, rhs = _in_precision(site, "lhs", lhs), _in_precision(site, "rhs", rhs)
     lhs_batch, lhs_summed = site["lhs_batching_dimensions"], site["lhs_contracting_dimensions"]
     rhs_batch, rhs_summed = site["rhs_batching_dimensions"], site["rhs_contracting_dimensions"]
     if [lhs.shape[dim] for dim in lhs_batch + lhs_summed] != [

@@ -9,6 +9,7 @@ from eqsat_opt.backend.arrays import Array, DType, type_of
 from eqsat_opt.backend.interpreter.conversion import convert
 from eqsat_opt.backend.interpreter.site import Meaning, Site, hlo
 from eqsat_opt.ir.location import Error
+from eqsat_opt.ir.types import DYNAMIC
 
 type Extents = Sequence[int]
 
@@ -32,6 +33,14 @@ def view(x: Array, ranges: Sequence[slice]) -> Array:
 
 def broadcast_in_dim(x: Array, dims: Extents, shape: Extents) -> Array:
     return np.broadcast_to(aligned(x, dims, len(shape)), shape)
+
+
+def _broadcast_in_dim(site: Site, x: Array) -> Array:
+    """A bounded dimension of the result has the extent of the operand's."""
+    dims = site["broadcast_dimensions"]
+    given = dict(zip(dims, x.shape, strict=True))
+    shape = [given[dim] if extent == DYNAMIC else extent for dim, extent in enumerate(site["shape"])]
+    return broadcast_in_dim(x, dims, shape)
 
 
 def pad(x: Array, value: Array, lows: Extents, highs: Extents, interiors: Extents) -> Array:
@@ -99,7 +108,7 @@ def _lists(*vectors: Array) -> list[Any]:
 MEANINGS: dict[str, Meaning] = hlo(
     {
         "broadcast": lambda site, x: np.broadcast_to(x, site["broadcast_sizes"] + x.shape),
-        "broadcast_in_dim": lambda site, x: broadcast_in_dim(x, site["broadcast_dimensions"], site.shape),
+        "broadcast_in_dim": _broadcast_in_dim,
         "concatenate": lambda site, *pieces: np.concatenate(pieces, site["dimension"]),
         "dynamic_broadcast_in_dim": lambda site, x, shape: broadcast_in_dim(
             x, site["broadcast_dimensions"], shape.tolist()

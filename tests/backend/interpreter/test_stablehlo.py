@@ -21,6 +21,43 @@ def test_a_product_widens_before_it_sums():
     assert_gives("stablehlo.dot", inputs, array("i32", 20_000))
 
 
+def test_a_boolean_product_of_integers_tells_whether_the_sum_is_zero():
+    assert_gives("stablehlo.dot", [array("i8", [5, -5]), array("i8", [1, 1])], array("i1", False))
+
+
+@pytest.mark.parametrize(
+    ("precision", "passes", "kept"), [("bf16", 1, 0), ("tf32", 1, 2**-9), ("bf16", 3, 2**-9 + 2**-12)]
+)
+def test_an_algorithm_rounds_the_operands_of_a_single_pass(precision, passes, kept):
+    attributes = f"""dot_dimension_numbers = #stablehlo.dot<>, algorithm = #stablehlo.dot_algorithm<
+        lhs_precision_type = {precision}, rhs_precision_type = {precision}, accumulation_type = f32,
+        lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = {passes},
+        allow_imprecise_accumulation = false>"""
+    inputs = [array("f32", 1 + 2**-9 + 2**-12), array("f32", 1)]
+    assert_gives("stablehlo.dot_general", inputs, array("f32", 1 + kept), attributes)
+
+
+def test_the_only_nan_of_a_type_is_lowest_in_the_total_order():
+    attributes = 'comparison_direction = "LT", compare_type = "TOTALORDER"'
+    inputs = [array("f8E4M3FNUZ", [NAN, NAN, -1]), array("f8E4M3FNUZ", [-240, NAN, 0])]
+    assert_gives("stablehlo.compare", inputs, array("i1", [True, False, True]), attributes)
+
+
+def test_the_sign_of_a_complex_zero_has_no_negative_part():
+    zero = array("complex<f32>", complex(-0.0, -0.0))
+    (result,) = run_text(one_op("stablehlo.sign", [zero], [type_of(zero)]), zero)
+    assert not any(result.tobytes())
+
+
+def test_a_broadcast_keeps_a_bounded_extent():
+    operand, result = "tensor<?xi64, #stablehlo.bounds<4>>", "tensor<2x?xi64, #stablehlo.bounds<?, 4>>"
+    text = f"""func.func @main(%x: {operand}) -> {result} {{
+      %r = stablehlo.broadcast_in_dim %x, dims = [1] : ({operand}) -> {result}
+      return %r : {result}
+    }}"""
+    assert run_text(text, ints([1, 2, 3]))[0].tolist() == [[1, 2, 3]] * 2
+
+
 def test_a_sum_of_negative_zeros_starts_from_its_initial_value():
     for init, count in itertools.product([0.0, -0.0], [0, 3, 300]):
         inputs = [array("f32", [-0.0] * count), array("f32", init)]
