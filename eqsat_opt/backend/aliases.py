@@ -8,7 +8,7 @@ from eqsat_opt.ir.payloads import restored
 from eqsat_opt.ir.syntax import AFFINE, ALIAS, STRING, group_end, split_list
 
 _MEMREF = re.compile(rf"{STRING}|(?:(?<![\w$.!#%@])|(?<=[\d?*]x))(memref ?)<", re.ASCII)
-_REFERENCE = re.compile(rf"{STRING}|(?<![\w$])({ALIAS}|{AFFINE})", re.ASCII)
+_REFERENCE = re.compile(rf"{STRING}|({ALIAS}|(?<![\w$]){AFFINE})", re.ASCII)
 
 
 def with_aliases(module: Module, body: str) -> str:

@@ -1,7 +1,7 @@
 """The arith and math dialects."""
 
 from eqsat_opt.dialects.attribute_kinds import Elements, Flags, NumberedKeyword
-from eqsat_opt.dialects.clauses import signature
+from eqsat_opt.dialects.clauses import Clause, Cursor, signature
 from eqsat_opt.dialects.forms import RESULT_ELEMENT, Attribute, Form, rows
 from eqsat_opt.dialects.signatures import listed
 
@@ -29,6 +29,15 @@ def _form(operand_count: int, *attributes: Attribute, types: str = "same-type") 
     return Form(f"{predicate} {{operands}}{flags}{{attr-dict}} : {{{types}}}", operand_count, attributes)
 
 
+def _read_exact(cursor: Cursor) -> None:
+    if cursor.accept(r"exact\b"):
+        cursor.reading.extra_attributes["isExact"] = ""
+
+
+# No rule knows the poison that it adds, so it is an attribute that we do not model.
+_EXACT = Clause("exact", _read_exact, lambda _: "")
+
+
 def _predicate(names: str) -> Attribute:
     return Attribute("predicate", NumberedKeyword(tuple(names.split())))
 
@@ -37,10 +46,12 @@ FORMS = {
     "arith.constant": Form("{attr-dict} {value}", 0, (Attribute("value", Elements()),)),
     **rows("arith", "addi muli shli subi", _form(2, _OVERFLOW)),
     **rows(
+        "arith", "andi ceildivsi ceildivui floordivsi maxsi maxui minsi minui ori remsi remui xori", _form(2)
+    ),
+    **rows(
         "arith",
-        """andi ceildivsi ceildivui divsi divui floordivsi maxsi maxui minsi minui ori remsi remui shrsi shrui
-        xori""",
-        _form(2),
+        "divsi divui shrsi shrui",
+        Form(" {operands}{exact}{attr-dict} : {same-type}", 2, clauses=(_EXACT,)),
     ),
     **rows(
         "arith", "addf divf maxf maximumf maxnumf minf minimumf minnumf mulf remf subf", _form(2, _FAST_MATH)

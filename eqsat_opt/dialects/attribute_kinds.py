@@ -14,6 +14,7 @@ from eqsat_opt.dialects.signatures import Signature, read_function_type, write_f
 from eqsat_opt.ir.affine import AffineAttribute, AffineMap
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.operations import OPERAND_SLOT
+from eqsat_opt.ir.symbols import symbol_name
 from eqsat_opt.ir.syntax import BARE_NAME, STRING, SYMBOL, split_list
 from eqsat_opt.ir.types import DYNAMIC, Type
 
@@ -316,7 +317,7 @@ class SymbolName(Kind):
         return self.write_inline(value)
 
     def read_inline(self, text: str) -> str:
-        return text[2:-1] if text.endswith('"') else text[1:]
+        return symbol_name(text)
 
     def write_inline(self, value: str) -> str:
         return f"@{value}" if re.fullmatch(BARE_NAME, value, re.ASCII) else f'@"{value}"'
@@ -326,7 +327,7 @@ class Definition(SymbolName):
     """The name that an op gives itself: `@main` inline, and a string in a dictionary."""
 
     def read(self, text: str, affine: Mapping[str, AffineAttribute]) -> str:
-        return groups_of(r'"(.*)"', text)[0]
+        return symbol_name(groups_of(f"({STRING})", text)[0])
 
     def write(self, value: str, sample: str) -> str:
         return f'"{value}"'

@@ -20,6 +20,7 @@ class Findings(Protocol):
     operand_types: Types
     result_types: Types
     attributes: dict[str, Any]
+    extra_attributes: dict[str, str]
     binder_types: Types
     applied: str
 

@@ -13,6 +13,7 @@ type Signature = tuple[Types, Types]
 INDEX, BOOLEAN, NONE = Type("index"), Type("i1"), Type("none")
 
 _TYPE_NAME = re.compile(r"!?[\w$.\-]++(?: ?(<))?")
+_SHAPED = re.compile(r"((?:tensor|memref|vector) ?<(?:[\d?*\[\] ]+x)*+)(.+)>")
 _SEPARATOR = re.compile(r"(?:,|->|(?:in)?to\b) ?")
 
 
@@ -107,11 +108,17 @@ def _complex(types: Types, count: int) -> Signature:
 
 
 def element_of(type: Type) -> Type:
-    """The element type, also of a memref, or of a tensor that is unranked, encoded or quantized."""
+    """The element type, also of a memref, a scalable vector, or an unranked, encoded or quantized tensor."""
     if type.container:
         return Type(type.element)
-    shaped = re.fullmatch(r"(?:tensor|memref) ?<(?:[\d?* ]+x)*+(.+)>", type.element)
-    return Type.parse(split_list(shaped[1])[0]) if shaped else type
+    shaped = _SHAPED.fullmatch(type.element)
+    return Type.parse(split_list(shaped[2])[0]) if shaped else type
+
+
+def _truths_like(type: Type) -> Type:
+    if shaped := _SHAPED.fullmatch(type.element):
+        return Type(f"{shaped[1]}{', '.join(['i1', *split_list(shaped[2])[1:]])}>")
+    return type.with_element("i1")
 
 
 def _tuple(types: Types, _: int) -> Signature:
@@ -144,7 +151,7 @@ SHORTHANDS = {
         _select, lambda operands, _: listed(operands[1:2] if operands[0] == BOOLEAN else operands[:2])
     ),
     "test-type": Shorthand(
-        lambda types, count: ([_only(types)] * count, [types[0].with_element("i1")]),
+        lambda types, count: ([_only(types)] * count, [_truths_like(types[0])]),
         lambda operands, _: str(operands[0]),
     ),
     "result-type": Shorthand(

@@ -1,6 +1,5 @@
 """`--hlo-test-infer`: checks types, and answers the `hlo_test_infer` ops, which probe the shape rules."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -51,12 +50,7 @@ def _subject(op: Operation) -> Operation | None:
 
 def _known_integers(value: Value) -> tuple[int, ...] | None:
     literal = constant_of(value)
-    if literal is None or literal.type.size > _MAX_KNOWN_ELEMENTS:
-        return None
-    elements = [literal.splat] * literal.type.size if literal.splat else literal.elements()
-    if elements is None or not all(re.fullmatch(r"-?\d{1,18}", element) for element in elements):
-        return None
-    return tuple(map(int, elements))
+    return literal.integers(_MAX_KNOWN_ELEMENTS) if literal else None
 
 
 def _use_custom_forms(module: Module) -> None:

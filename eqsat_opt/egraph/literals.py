@@ -5,11 +5,9 @@ import re
 
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import type_from, type_term
-from eqsat_opt.ir.literal import Literal
+from eqsat_opt.ir.literal import Literal, holds_integers, integer_of, wrapped
 from eqsat_opt.ir.types import Type
 
-_INTEGER_TYPE = re.compile(r"[su]?i\d+|index")
-_INTEGER = re.compile(r"-?(?:\d{1,40}|0x[0-9a-fA-F]{1,32})")
 _DECIMAL = re.compile(r"-?\d+\.\d*(?:[eE][-+]?\d+)?")
 # Enough for an index or a shape.
 _MOST_LISTED = 16
@@ -42,7 +40,7 @@ class Literals:
         return [
             Term("set", (Term("dense-integers", (number,)), integers))
             for number in numbers
-            if (integers := _integers(self.stored[number]))
+            if (integers := self.stored[number].integers(_MOST_LISTED))
         ]
 
     def is_valid(self, term: Term) -> bool:
@@ -76,51 +74,31 @@ class Literals:
     def _element(self, scalar: Term, type: Type) -> str | None:
         if (scalar, type.element) in self.spellings:
             return self.spellings[scalar, type.element]
-        is_integer = _INTEGER_TYPE.fullmatch(type.element) is not None
+        is_integer = holds_integers(type)
         match scalar:
             case Term("Text", (text,)):
                 return text if re.fullmatch(r"[\w.+\-(), ]+", text) else None
             case Term("Int", (value,)) if is_integer:
-                wrapped = _wrapped(value, type)
-                return str(bool(wrapped)).lower() if type.element == "i1" else str(wrapped)
+                number = wrapped(value, type)
+                return str(bool(number)).lower() if type.element == "i1" else str(number)
             case Term("Float" | "NegativeZero", args) if not is_integer and "complex" not in type.element:
                 return _float_text(args[0] + 0.0 if args else -0.0, type)
         return None
 
 
-def _few_elements(literal: Literal) -> list[str]:
-    is_small = literal.type.is_modelled and literal.type.is_static and literal.type.size <= _MOST_LISTED
-    elements = literal.elements() if is_small else None
-    return elements if elements and len(elements) == literal.type.size else []
-
-
 def _repeated_element(literal: Literal) -> str | None:
-    elements = set(_few_elements(literal))
-    return elements.pop() if len(elements) == 1 else None
-
-
-def _integers(literal: Literal) -> tuple[int, ...]:
-    scalars = [_scalar(text, literal.type) for text in _few_elements(literal)]
-    return tuple(item.args[0] for item in scalars) if all(item.name == "Int" for item in scalars) else ()
+    is_small = literal.type.is_modelled and literal.type.is_static and literal.type.size <= _MOST_LISTED
+    elements = (literal.elements() if is_small else None) or []
+    return elements[0] if len(elements) == literal.type.size and len(set(elements)) == 1 else None
 
 
 def _scalar(text: str, type: Type) -> Term:
-    if _INTEGER_TYPE.fullmatch(type.element):
-        number = {"true": "1", "false": "0"}.get(text, text)
-        if _INTEGER.fullmatch(number):
-            value = _wrapped(int(number, 16 if "x" in number else 10), type)
-            if value.bit_length() < 64:
-                return Term("Int", (value,))
-    elif _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
+    if (value := integer_of(text, type)) is not None:
+        return Term("Int", (value,))
+    if not holds_integers(type) and _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
         is_negative_zero = float(text) == 0 and text.startswith("-")
         return Term("NegativeZero") if is_negative_zero else Term("Float", (float(text),))
     return Term("Text", (text,))
-
-
-def _wrapped(value: int, type: Type) -> int:
-    modulus = 1 << type.element_bits
-    lowest = 0 if type.element.startswith("u") or type.element == "i1" else -modulus // 2
-    return (value - lowest) % modulus + lowest
 
 
 def _float_text(value: float, type: Type) -> str | None:

@@ -15,8 +15,9 @@ from eqsat_opt.ir.operations import REGION_SLOT, Block, Operation, Region, Style
 from eqsat_opt.ir.syntax import STRING
 from eqsat_opt.ir.types import Type
 
-# The scanner takes `{}` for a dictionary.
-_REGION = re.compile(rf"{STRING}|= ?\{{ ?\}}|({re.escape(REGION_SLOT)})|(\{{ ?\}})")
+# The scanner takes `{}` for a dictionary. It is one only after `=` or after a region.
+_EMPTY = r"\{ ?\}"
+_REGION = re.compile(rf"{STRING}|= ?{_EMPTY}|(?:({re.escape(REGION_SLOT)})|({_EMPTY}))(?: ?{_EMPTY})?")
 _TWO_BRANCHES = ("scf.if", "affine.if")
 
 

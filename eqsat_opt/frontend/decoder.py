@@ -17,7 +17,7 @@ from eqsat_opt.ir.types import Type
 # What a file's generic ops of unknown dialects are read as.
 FOREIGN_FORM = Form(None, None, is_pure=False)
 
-_ALIAS_USE = re.compile(rf"{STRING}|(?<![\w$])({ALIAS})", re.ASCII)
+_ALIAS_USE = re.compile(rf"{STRING}|({ALIAS})", re.ASCII)
 _DANGLING_COMMA = re.compile(rf"{STRING}|({OPERAND_SLOT} ?, ?[:),]|{OPERAND_SLOT} {OPERAND_SLOT})")
 _MAX_EXPANSION = 1 << 20
 _MAX_RANK = 1000
@@ -149,12 +149,9 @@ def _constant_integers(operands: list[Value]) -> tuple[int, ...] | None:
     if definer is None or definer.operands or definer.name not in FORMS or not FORMS[definer.name].is_pure:
         return None
     literal = next(iter(definer.attributes.values()), None)
-    if not isinstance(literal, Literal) or literal.type.rank != 1 or literal.type.size > _MAX_RANK:
+    if not isinstance(literal, Literal) or literal.type.rank != 1:
         return None
-    elements = [literal.splat] * literal.type.size if literal.splat else literal.elements()
-    if not elements or not all(re.fullmatch(r"-?\d{1,9}", element) for element in elements):
-        return None
-    return tuple(map(int, elements)) if len(elements) == literal.type.size else None
+    return literal.integers(_MAX_RANK) or None
 
 
 def _state_type(value: Value, type: Type, op: Operation) -> None:

@@ -1,6 +1,7 @@
 """Resolves SSA names, which turns raw statements into operations that are all still opaque."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lark import Token
@@ -10,15 +11,17 @@ from eqsat_opt.frontend.scanner import without_comments
 from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.operations import BINDER_SLOT, OPERAND_SLOT, REGION_SLOT, Block, Operation, Region, Value
-from eqsat_opt.ir.syntax import STRING, SUFFIX_NAME, SYMBOL, split_list
+from eqsat_opt.ir.syntax import STRING, SUFFIX_NAME, SYMBOL, group_end, split_list
 from eqsat_opt.ir.types import Type
 
 MAX_RESULTS = 1_000_000
 
-_NAME = re.compile(rf"{STRING}|//.*|%({SUFFIX_NAME})(?:#(\d{{1,9}}))?", re.ASCII)
-_RESULT = re.compile(rf"%({SUFFIX_NAME})(?: ?: ?(\d+))?", re.ASCII)
+_NAME = re.compile(rf"{STRING}|//.*|%({SUFFIX_NAME})(?:\s*#(\d{{1,9}}))?", re.ASCII)
+_RESULT = re.compile(rf"%({SUFFIX_NAME})(?: ?: ?(0x[\dA-Fa-f]+|\d+))?", re.ASCII)
 _ARGUMENT = re.compile(rf"%({SUFFIX_NAME}) ?: ?(.+?)(?: ?\b(loc ?\(.*\)))?", re.ASCII)
 _FUNCTION_HEADER = re.compile(rf"(?:\s|//.*|\w+\s)*+{SYMBOL}\s*\(")
+_DIALECT_BODY = re.compile(r"[#!][\w$.\-]+<")
+_SUCCESSOR = re.compile(rf"\^{SUFFIX_NAME}", re.ASCII)
 _EMPTY_BRACES = re.compile(r"\{\s*\}")
 # `%i = %lower`, `(%i, %j) = (...)` and `(%i, %j) in (...)`.
 _BINDS_AFTER = re.compile(r"\s*=(?!=)|[\s,%\w$.\-]*\)\s*(?:=|in\b)")
@@ -37,6 +40,7 @@ class _Definition:
 @dataclass
 class _Scope:
     owner: str
+    raw: Sequence[RawBlock] = ()
     definitions: dict[str, _Definition] = field(default_factory=dict)
     block: Block | None = None
     """The block of this scope that is being read."""
@@ -49,7 +53,7 @@ class NameResolver:
 
     def resolve(self, raw: RawRegion, owner: str = "builtin.module") -> Region:
         """All the names of a region are declared first, since a use may come before its definition."""
-        scope = _Scope(owner)
+        scope = _Scope(owner, raw.blocks)
         self.scopes.append(scope)
         blocks = [self._declare_block(raw_block, scope) for raw_block in raw.blocks]
         results = [
@@ -69,9 +73,8 @@ class NameResolver:
     def _declare_block(self, raw: RawBlock, scope: _Scope) -> Block:
         if raw.label is None:
             return Block([])
-        label, _, arguments = raw.label.partition("(")
-        block = Block([], label=label.strip())
-        for argument in split_list(arguments[:-1]):
+        block = Block([], label=_label_of(raw))
+        for argument in split_list(raw.label.partition("(")[2][:-1]):
             match = _ARGUMENT.fullmatch(argument)
             if match is None:
                 raise self._error(
@@ -85,10 +88,11 @@ class NameResolver:
         if raw.results is None:
             return []
         definitions = []
-        for name, count in _RESULT.findall(raw.results):
-            if count and (len(count) > 9 or not 0 < int(count) <= MAX_RESULTS):
+        for name, digits in _RESULT.findall(raw.results):
+            count = int(digits[:20], 16 if "x" in digits else 10) if digits else 1
+            if not 0 < count <= MAX_RESULTS:
                 raise self._error(f"an op has 1 to {MAX_RESULTS:,} results under one name", raw.results)
-            indices = range(int(count)) if count and int(count) > 1 else [None]
+            indices = range(count) if count > 1 else [None]
             definitions.append(_Definition([Value(name=name, pack_index=index) for index in indices], block))
             self._declare(name, definitions[-1], scope, raw.results)
         return definitions
@@ -112,10 +116,7 @@ class NameResolver:
         for piece in raw.pieces:
             if isinstance(piece, RawRegion):
                 op.regions.append(self.resolve(piece, name))
-                # The scanner drops text that is only blanks.
-                written.append(
-                    f" {REGION_SLOT}" if written[-1].lstrip() in (raw.name, REGION_SLOT) else REGION_SLOT
-                )
+                written.append(REGION_SLOT)
             else:
                 written.append(self._with_slots(piece, raw, op))
         self.scopes.pop()
@@ -137,6 +138,8 @@ class NameResolver:
             if near and near.is_reached:
                 op.operands.append(near.values[0])
                 return OPERAND_SLOT
+            if self._find(name) is None and _is_in_dialect_body(match):
+                return match[0]
             if name not in header.definitions and self._is_binder(match, raw):
                 header.definitions[name] = _Definition([Value(name=name)], None, True)
             if name in header.definitions:
@@ -157,15 +160,21 @@ class NameResolver:
         definition = self._find(match[1])
         if definition and definition[1].is_reached:
             return False
+        after = text[match.end() :]
         if any(isinstance(piece, RawRegion) or _EMPTY_BRACES.search(piece) for piece in raw.pieces):
             if _BINDS_AFTER.match(text, match.end()):
                 return True
             before = text[max(0, match.start() - 200) : match.start()]
             if _USES_BEFORE.search(before):
                 return False
-            return definition is None or text[match.end() :].lstrip().startswith(":")
+            if definition is None:
+                return True
+            # A value that comes later can be used only from another block. MLIR prints a use as
+            # `%name : type`, and an argument as `%name: type`.
+            scope, later = definition
+            return (after.lstrip() if later.block is scope.block else after).startswith(":")
         is_declaration = raw.results is None and isinstance(first, Token) and _FUNCTION_HEADER.match(first)
-        return bool(is_declaration) and definition is None and text[match.end() :].lstrip().startswith(":")
+        return bool(is_declaration) and definition is None and after.lstrip().startswith(":")
 
     def _find(self, name: str) -> tuple[_Scope, _Definition] | None:
         """The innermost definition that has been reached, or else the innermost one that comes later."""
@@ -186,10 +195,35 @@ class NameResolver:
         if index >= len(definition.values):
             raise Error(f"'%{name}' has no result #{index}", where)
         if not definition.is_reached and definition.block and definition.block is scope.block:
-            if scope.owner in FUNCTIONS:
+            if scope.owner in FUNCTIONS and definition.block.label in _reachable_labels(scope.raw):
                 raise Error(f"'%{name}' is used before it is defined", where)
             definition.block.is_ordered = False
         return definition.values[index]
 
     def _error(self, message: str, token: Token) -> Error:
         return Error(message, Location(self.source, token.start_pos or 0))
+
+
+def _label_of(block: RawBlock) -> str | None:
+    return None if block.label is None else block.label.partition("(")[0].strip()
+
+
+def _reachable_labels(blocks: Sequence[RawBlock]) -> set[str | None]:
+    """In any other block, MLIR lets a use come before its definition."""
+    last_ops = {_label_of(block): block.operations[-1:] for block in blocks}
+    reached: set[str | None] = set()
+    pending = [_label_of(blocks[0])]
+    while pending:
+        if (label := pending.pop()) not in reached:
+            reached.add(label)
+            texts = (
+                piece for op in last_ops.get(label, ()) for piece in op.pieces if isinstance(piece, Token)
+            )
+            pending += _SUCCESSOR.findall(" ".join(texts))
+    return reached
+
+
+def _is_in_dialect_body(name: re.Match[str]) -> bool:
+    """The body of a dialect's attribute or type may use `%` as it likes."""
+    bodies = _DIALECT_BODY.finditer(name.string, 0, name.start())
+    return any(name.start() < group_end(name.string, body.end() - 1) for body in bodies)

@@ -22,13 +22,13 @@ _UNDOTTED = (
     rf"|func(?={_GAP}(?:@|private|public|nested))"
     r"|(?:br|cond_br|switch|assert|store|dealloc)(?= +[%^]))(?![\w$.])"
 )
-_RESULT = rf"%{SUFFIX_NAME}(?:{_GAP}:{_GAP}\d++)?"
+_RESULT = rf"%{SUFFIX_NAME}(?:{_GAP}:{_GAP}(?:0x\w++|\d++))?"
 
 _ANYWHERE = rf"""
     (?P<comment>//[^\n]*+) | (?P<affine>{AFFINE.replace('"', '\\"')})
   | (?P<skip>-> | => | <-(?=\s) | (?<=\s)[<>]=?(?=\s+%) | <[^<>(){{}}"%/\#!]*+(?<!-)> | {SYMBOL})
   | (?P<string>{STRING}) | (?P<metadata>\{{-\#) | (?P<open>[<(\[{{]) | (?P<close>[>)\]}}])
-  | (?P<alias>(?<![\w$]){ALIAS.replace("#", "\\#")}) | (?P<dialect>[\#!][\w$.\-]++)
+  | (?P<alias>{ALIAS.replace("#", "\\#")}) | (?P<dialect>[\#!][\w$.\-]++)
 """
 _NESTED = re.compile(rf"{_ANYWHERE} | (?P<stray>\")", re.VERBOSE | re.ASCII)
 _TOP = re.compile(
@@ -63,6 +63,9 @@ _REGION_START = re.compile(
        | [ \t]*(?://.*)?\n{_GAP}(?:{_DOTTED}{_GAP})?\}}""",
     re.VERBOSE,
 )
+_ENDS_IN_VALUE = re.compile(rf"%{SUFFIX_NAME}$")
+_DEFINES_ALIAS = re.compile(rf"{ALIAS}\s*=$")
+_METADATA = re.compile(rf"(?:{STRING}|//.*|(?!#-\}})[\s\S])*+#-\}}")
 _UNFINISHED = ("=", ",", ":", "->", "applies", "wraps")
 _CLOSER = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _BLANKS = re.compile(rf"({STRING})|(?:\s|//[^\n]*+){{2,}}+|[^\S ]|//[^\n]*+")
@@ -172,8 +175,10 @@ class Scanner:
             and all(self.text[bracket] == "(" for bracket in frame.brackets)
             and _REGION_START.match(self.text, start + 1)
             and not self._before(start).endswith("attributes")
+            and not _DEFINES_ALIAS.search(self._before(start))
         ):
-            tokens = [*self._flush(start), Token("_OPEN", "{", start)]
+            header = Token("TEXT", self.text[self.pending : start], self.pending)
+            tokens = [*([header] if frame.statement_end else self._flush(start)), Token("_OPEN", "{", start)]
             self.frames.append(_Frame(start))
             make_room_for(len(self.frames))
             self.pending = start + 1
@@ -257,6 +262,8 @@ class Scanner:
             tokens = self._begin("ALIAS", match.start(), match.end(), frame)
             self.position = self.pending = equals.end()
             return tokens
+        if match[0][1:].isdecimal() and _ENDS_IN_VALUE.search(self._before(match.start())):
+            return []
         # The body of a dialect's attribute or type may use `#` and `!` as it likes.
         if not any(
             self.text[bracket] == "<" and self._is_dialect_body(bracket) for bracket in frame.brackets
@@ -268,10 +275,10 @@ class Scanner:
         return re.search(r"[#!][\w$.\-]+$", self._before(bracket)) is not None
 
     def _metadata(self, start: int, frame: _Frame) -> list[Token]:
-        end = self.text.find("#-}", start)
-        if end < 0:
+        whole = _METADATA.match(self.text, start)
+        if whole is None:
             raise self._error("this '{-#' is never closed", start)
-        end += len("#-}")
+        end = whole.end()
         section = re.sub(rf"({STRING})|[ \t]*//.*", lambda match: match[1] or "", self.text[start:end])
         tokens = [*self._flush(start), Token("METADATA", section, start)]
         self.position = self.pending = end

@@ -5,14 +5,30 @@ import re
 from eqsat_opt.ir.operations import Operation
 from eqsat_opt.ir.syntax import SYMBOL
 
+# One in a string counts too, and does not hide the next: `"a@", @f`.
+_MENTION = re.compile(rf"(?=({SYMBOL}))")
+_ESCAPE = re.compile(rb'\\(["\\nt]|[0-9A-Fa-f]{2})')
+_SHORT = {b'"': b'"', b"\\": b"\\", b"n": b"\n", b"t": b"\t"}
+
 
 def symbol_name(spelled: str) -> str:
-    """`main`, for `@main`, `@"main"` or `"main"`."""
-    return spelled.removeprefix("@").strip('"')
+    """`main`, for `@main`, `@"main"`, `@"\\6Dain"` or `"main"`. Only the escapes that are needed stay."""
+    name = spelled.removeprefix("@").removeprefix('"').removesuffix('"')
+    if "\\" not in name:
+        return name
+    escaped = name.encode(errors="surrogateescape")
+    raw = _ESCAPE.sub(lambda match: _SHORT.get(match[1]) or bytes.fromhex(match[1].decode()), escaped)
+    return "".join(map(_spelled, raw.decode(errors="surrogateescape")))
+
+
+def _spelled(character: str) -> str:
+    if character.isprintable() and character not in '"\\':
+        return character
+    return "".join(f"\\{byte:02X}" for byte in character.encode(errors="surrogateescape"))
 
 
 def symbols_in(text: str) -> list[str]:
-    return list(map(symbol_name, re.findall(SYMBOL, text))) if "@" in text else []
+    return list(map(symbol_name, _MENTION.findall(text))) if "@" in text else []
 
 
 def mentioned_symbols(op: Operation) -> list[str]:

@@ -7,7 +7,8 @@ BARE_NAME = r"[A-Za-z_][\w$.]*+"
 SUFFIX_NAME = r"(?:\d++|[A-Za-z_$.\-][\w$.\-]*+)"
 SYMBOL = rf"@(?:{STRING}|{BARE_NAME})"
 # An alias has no dot in its name and no body; `#dialect.name` and `#dialect<...>` are not aliases.
-ALIAS = r"[#!][A-Za-z_$\-\d][\w$\-]*+(?![.<])"
+# Nor is the `#1` of `%name#1`. But one may follow a letter, as in `tensor<4x!element>`.
+ALIAS = r"[#!](?<![\w$.\-]#(?=\d))[A-Za-z_$\-\d][\w$\-]*+(?![.<])"
 # In a set, `) >` may also begin `(...) >= 0`.
 AFFINE = r"affine_(?:map|set)\s*<[^{}\"]*?\)\s*>(?!\s*=)"
 

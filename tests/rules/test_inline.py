@@ -48,3 +48,9 @@ def test_a_function_that_is_named_elsewhere_stays():
     text = TWO_CALLS + callee("return %x : T") + '"acme.export"() {symbol = @f} : () -> ()'
     counts = op_counts(optimized(text, INLINE))
     assert (counts["func.call"], counts["func.func"]) == (0, 2)
+
+
+@pytest.mark.parametrize("attributes", [r'symbol = @"\66"', 'mail = "a@", symbol = @f, more = ""'])
+def test_a_function_stays_however_it_is_named(attributes):
+    text = TWO_CALLS + callee("return %x : T") + f'"acme.export"() {{{attributes}}} : () -> ()'
+    assert op_counts(optimized(text, INLINE))["func.func"] == 2
