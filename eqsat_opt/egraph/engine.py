@@ -17,7 +17,7 @@ from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
 from eqsat_opt.egraph.pricing import CostModel, PricedOptions, forbidden_warnings
 from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
 from eqsat_opt.egraph.raising import Raised, raise_block
-from eqsat_opt.egraph.reading import BlockReading
+from eqsat_opt.egraph.reading import BlockReading, has_no_alternative
 from eqsat_opt.egraph.restructuring import REQUESTS, Restructuring
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.selection import only
@@ -199,6 +199,10 @@ class Engine:
 
     def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> dict[Value, Value]:
         """Returns what stands for the values that are gone."""
+        if not (self.trace or self.saturated or options.is_custom) and has_no_alternative(
+            scope, options.snapshot
+        ):
+            return {}
         with timed(self.statistics, "extract"):
             reading = BlockReading(scope, options)
             choices = self.extractor.choices(reading.problem, deadline)

@@ -7,7 +7,7 @@ An op that has a term *floats*: rules may replace it, and extraction places what
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.hlo import as_stablehlo
@@ -18,7 +18,7 @@ from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.dead_code import is_pure, remove_dead
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.placement import Placement
-from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
+from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 from eqsat_opt.egraph.stencils import Stencil
 from eqsat_opt.egraph.structure import Structure
 from eqsat_opt.egraph.terms import Term
@@ -27,6 +27,9 @@ from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.operations import Block, Module, Operation, Region, Value
 from eqsat_opt.ir.regions import used_across_blocks, used_values
 from eqsat_opt.ir.types import Type
+
+_UNNAMED = ("Unary", "Binary", "Ternary", "Constant", "Transpose")
+"""The nodes that `input-result` and `input-operand` say nothing about."""
 
 
 @dataclass(eq=False)
@@ -55,8 +58,7 @@ class LoweredModule:
     """The pinned ops that the input itself left unused. They stay."""
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """A result that a term was stated for."""
 
     module: Module
@@ -74,6 +76,8 @@ class Lowering:
         self.terms: dict[Operation, Term | None] = {}
         self.stencils: dict[str | None, Stencil] = {}
         self.checked: set[str | None] = set()
+        self.described: set[tuple[int, ...]] = set()
+        """The bodies that have their facts, each with its captures."""
         self.scopes: dict[Block, Scope] = {}
         self.structure = Structure(
             self.facts,
@@ -176,10 +180,8 @@ class Lowering:
         if first is not op:
             scope.numbers |= zip(op.results, map(scope.numbers.__getitem__, first.results), strict=True)
             return
-        function = self.calls.constructor_of(op)
-        has_projections = function is not None and function.output == "Results"
-        is_named = is_op_name(term.name) or term.name.startswith(("Broadcast", "Apply", "Yield", "Product"))
-        name = write_term(as_stablehlo(op.name)) if is_named else None
+        has_projections = self.calls.functions[term.name].output == "Results"
+        name = None if term.name in _UNNAMED else _quoted_name(op.name)
         for position, result in enumerate(op.results):
             number = self._new_value(scope, result)
             self.statements[number] = Statement(module, op, result)
@@ -189,9 +191,16 @@ class Lowering:
                 self.facts.add(f"(input-result {name} (Val {NUMBER}))", number)
         for number in operands if name else ():
             self.facts.add(f"(input-operand {name} (Val {NUMBER}))", number)
+        if op.regions:
+            self._add_bodies(scope, op, term)
+
+    def _add_bodies(self, scope: Scope, op: Operation, term: Term) -> None:
         bodies = [arg for arg in term.args if isinstance(arg, Term) and arg.name == "Body"]
         for body, region in zip(bodies, op.regions, strict=False):
             captures = [scope.numbers[value] for value in body.args[1]]
+            if (key := (body.args[0], *captures)) in self.described:
+                continue
+            self.described.add(key)
             for entry, value in body_facts(body, region.blocks[0]):
                 self.facts.add(write_term(entry if value is None else Term("set", (entry, value))), *captures)
 
@@ -212,6 +221,11 @@ class Lowering:
         self.value_count += 1
         self.facts.add(_type_fact(value.type), number)
         return number
+
+
+@lru_cache(maxsize=4096)
+def _quoted_name(name: str) -> str:
+    return write_term(as_stablehlo(name))
 
 
 @lru_cache(maxsize=4096)

@@ -31,6 +31,8 @@ class Options(dict[ClassId, list[Option]]):
         self.snapshot = snapshot
         self.calls = calls
         self.types = snapshot.types
+        self.type_ids = {owner: id(type) for owner, type in self.types.items()}
+        """Equal types are as a rule one object, and a number is quicker to hash."""
         self.kinds: dict[tuple[Any, ...], Option] = {}
 
     def __missing__(self, owner: ClassId) -> list[Option]:
@@ -44,6 +46,25 @@ class Options(dict[ClassId, list[Option]]):
         return [type for _, type in sorted(self.snapshot.result_types.get(owner, {}).items())]
 
     def _option(self, owner: ClassId, node: Node) -> Option | None:
+        """A model has many ops of few kinds, so most options are copies with other operands."""
+        type_id = self.type_ids.get
+        operands = tuple([arg for arg in node.args if type(arg) is ClassId])
+        kind = (
+            node.name,
+            type_id(owner),
+            *[type_id(arg) if type(arg) is ClassId else arg for arg in node.args],
+        )
+        if known := self.kinds.get(kind):
+            call = known.call and Call(known.call.name, operands, *known.call[2:])
+            return Option(node, tuple(dict.fromkeys(operands)), known.cost, call)
+        option = self._first_of_its_kind(owner, node)
+        if option and all(item in self.types for item in (owner, *operands)):
+            has_no_other_operands = not option.call or option.call.operands == operands
+            if has_no_other_operands and set(option.children) == set(operands):
+                self.kinds[kind] = option
+        return option
+
+    def _first_of_its_kind(self, owner: ClassId, node: Node) -> Option | None:
         args = node.args
         if node.name in ACCESSES:
             is_known = args[0] in self.types and all(index in self.snapshot.indices for index in args[1])
@@ -63,21 +84,7 @@ class Options(dict[ClassId, list[Option]]):
             case generics.NAME:
                 cost = self._generic_cost(*args)
                 return None if cost is None else Option(node, children, cost)
-        if children != tuple([arg for arg in args if isinstance(arg, ClassId)]) or len(results) > 1:
-            return self._call_option(node, children, results)
-        # A model has few kinds of op, and many of each.
-        kind = (
-            node.name,
-            results[0],
-            *[self.types.get(arg) if isinstance(arg, ClassId) else arg for arg in args],
-        )
-        known = self.kinds.get(kind)
-        if known and known.call:
-            return Option(node, children, known.cost, Call(known.call.name, children, *known.call[2:]))
-        option = self._call_option(node, children, results)
-        if option and option.call and option.call.operands == children:
-            self.kinds[kind] = option
-        return option
+        return self._call_option(node, children, results)
 
     def _call_option(self, node: Node, children: tuple[ClassId, ...], results: list[Type]) -> Option | None:
         args = node.args

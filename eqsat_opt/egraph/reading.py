@@ -8,6 +8,7 @@ from eqsat_opt.egraph import generics
 from eqsat_opt.egraph.extraction import Problem
 from eqsat_opt.egraph.lowering import Scope
 from eqsat_opt.egraph.options import Options
+from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.terms import ClassId, Node
 from eqsat_opt.ir.operations import Operation, Value
 
@@ -81,3 +82,15 @@ class BlockReading:
         for index, value in enumerate(op.results):
             self.results[self.class_of(value)].append(value)
             inputs.setdefault(self.class_of(value), (Node("Result", (owner, index)), position))
+
+
+def has_no_alternative(scope: Scope, snapshot: Snapshot) -> bool:
+    """Whether the block is one op that the rules found nothing about, as most bodies of reductions are."""
+    if len(scope.terms) > 1:
+        return False
+    classes = {snapshot.values[number] for number in scope.numbers.values()}
+    return len(classes) == len(scope.numbers) and all(
+        snapshot.classes.get(snapshot.values[scope.numbers[op.results[0]]])
+        == [snapshot.node_of(term, scope.numbers)]
+        for op, term in scope.terms.items()
+    )

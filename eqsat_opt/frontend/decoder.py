@@ -27,6 +27,8 @@ class Decoder:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.readings: dict[tuple[str, str], Reading | None] = {}
+        self.attributes: dict[tuple[str, str], dict[str, Any]] = {}
+        """Shared by the ops with that name and text."""
         self.expansions: dict[str, str] = {}
         # An alias refers only to earlier ones, except that locations may refer forward.
         for name, text in module.aliases.items():
@@ -77,7 +79,13 @@ class Decoder:
             problem = f"{len(reading.result_types)} results, but names for {len(op.results)}"
             raise Error(f"this {op.name} has {problem}", op.location)
         elif len(reading.result_types) == len(op.results):
-            _adopt(op, form, reading)
+            attributes = (
+                self.attributes[key] if key in self.attributes else _complete_attributes(op, form, reading)
+            )
+            if attributes is not None and has_known_body(op, form, reading):
+                _adopt(op, form, reading, attributes)
+                if key not in self.attributes and not any(item.was_operand for item in form.attributes):
+                    self.attributes[key] = attributes
 
     def _read(self, text: str, form: Form) -> Reading:
         reading = read_op(self._expand(text), form, self.module.affine)
@@ -104,10 +112,7 @@ def _reject_if_malformed(op: Operation, form: Form) -> None:
         raise Error(f"expected ':' and the types of this {op.name}", op.location)
 
 
-def _adopt(op: Operation, form: Form, reading: Reading) -> None:
-    attributes = _complete_attributes(op, form, reading)
-    if attributes is None or not has_known_body(op, form, reading):
-        return
+def _adopt(op: Operation, form: Form, reading: Reading, attributes: dict[str, Any]) -> None:
     op.attributes, op.extra_attributes, op.style = attributes, reading.extra_attributes, reading.style
     if form.has_part("inputs-and-inits") and not op.style.generic:
         op.operands = op.operands[::2] + op.operands[1::2]

@@ -51,9 +51,17 @@ def parse(source: Source) -> Module:
     operations = [statement for statement in statements if isinstance(statement, RawOperation)]
     module.body = NameResolver(source).resolve(RawRegion([RawBlock(None, operations)]))
     Decoder(module).decode_all()
-    for op in module.body.walk():
-        verify(op)
+    _verify_each_kind(module)
     return module
+
+
+def _verify_each_kind(module: Module) -> None:
+    """Ops with the same text share their attributes, and are equally valid unless they have regions."""
+    seen = set()
+    for op in module.body.walk():
+        if op.regions or id(op.attributes) not in seen:
+            seen.add(id(op.attributes))
+            verify(op)
 
 
 def _define_alias(module: Module, name: Token, meaning: Token) -> None:
@@ -94,7 +102,7 @@ class _FedByScanner(Lexer):
 
 class _Statements(Transformer[Token, Any]):
     def start(self, parts: list[Any]) -> list[Any]:
-        return parts
+        return [item for part in parts for item in (part if isinstance(part, list) else [part])]
 
     entry = start
 
@@ -104,11 +112,11 @@ class _Statements(Transformer[Token, Any]):
     def operation(self, parts: list[Any]) -> RawOperation:
         return RawOperation(parts[0], parts[1], parts[2:-1], parts[-1])
 
-    def plain_operation(self, parts: list[Token]) -> Any:
+    def plain_operations(self, parts: list[Token]) -> Any:
         return parts[0].value
 
     def block(self, parts: list[Any]) -> RawBlock:
-        return RawBlock(parts[0], parts[1:])
+        return RawBlock(parts[0], self.entry(parts[1:]))
 
     def region(self, parts: list[Any]) -> RawRegion:
         entry, *labelled = parts

@@ -108,7 +108,7 @@ class Scanner:
             frame = self.frames[-1]
             if frame.statement_end == self.position and (plain := _PLAIN.match(self.text, self.position)):
                 self.position = plain.end()
-                yield from self._plain_ops(frame)
+                yield from self._plain_run(frame)
             match = (_NESTED if frame.brackets else _TOP).search(self.text, self.position)
             if match is None:
                 break
@@ -120,20 +120,22 @@ class Scanner:
             raise self._error(f"this '{self.text[opened_at]}' is never closed", opened_at)
         yield from self._flush(len(self.text))
 
-    def _plain_ops(self, frame: _Frame) -> Iterator[Token]:
-        """A token for each whole op of a run of plain ones, as most of a model is."""
-        head = _NAMED_OP.match(self.text, self.position)
-        while head and (rest := _PLAIN.match(self.text, head.end())):
-            following = _NAMED_OP.match(self.text, rest.end())
+    def _plain_run(self, frame: _Frame) -> list[Token]:
+        """One token for a run of plain ops, as most of a model is."""
+        text, start, ops = self.text, self.position, []
+        head = _NAMED_OP.match(text, start)
+        while head and (rest := _PLAIN.match(text, head.end())):
+            following = _NAMED_OP.match(text, rest.end())
             if following is None or rest[0].isspace():
-                return
-            yield from self._flush(head.start()) if self.pending < head.start() else ()
+                break
             results, name = Token("RESULTS", head[1], head.start()), Token("NAME", head[2], head.start(2))
-            op = Token("PLAIN_OP", "", head.start())
-            op.value = RawOperation(results, name, [Token("TEXT", rest[0], head.end())], None)
-            yield op
-            self.position = self.pending = rest.end()
-            frame.statement_end, head = head.end(), following
+            ops.append(RawOperation(results, name, [Token("TEXT", rest[0], head.end())], None))
+            self.position, frame.statement_end, head = rest.end(), head.end(), following
+        if not ops:
+            return []
+        tokens = [*self._flush(start), Token("PLAIN_OPS", "", start)]
+        tokens[-1].value, self.pending = ops, self.position
+        return tokens
 
     def _handle(self, match: re.Match[str], frame: _Frame) -> list[Token]:
         start, found = match.start(), match[0]

@@ -116,7 +116,9 @@ class Region:
     def walk(self) -> Iterator[Operation]:
         for block in self.blocks:
             for op in block.operations:
-                yield from op.walk()
+                yield op
+                for region in op.regions:
+                    yield from region.walk()
 
     def replace_uses(self, replacements: Mapping[Value, Value]) -> None:
         if replacements:

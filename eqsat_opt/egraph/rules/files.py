@@ -48,8 +48,7 @@ def unneeded_core(input_text: str, sources: Sequence[Source]) -> frozenset[str]:
     """The files that core includes on demand, and whose own ops neither the input nor the rules name."""
     included = _INCLUDE.findall(packaged_sources()["core/core.egg"].text)
     always = {op for mark, name in included if not mark for op in _op_names(packaged_sources()[name])}
-    # A model is searched for hundreds of names, and has few distinct ones.
-    input_text = " ".join({word for word in input_text.split() if "." in word})
+    input_text = dotted_words(input_text)
     named = {op for source in sources for op in _op_names(source, follows_includes=True)}
     return frozenset(
         name
@@ -57,6 +56,11 @@ def unneeded_core(input_text: str, sources: Sequence[Source]) -> frozenset[str]:
         if mark
         and not any(op in named or op in input_text for op in _op_names(packaged_sources()[name]) - always)
     )
+
+
+def dotted_words(text: str) -> str:
+    """A model is searched for hundreds of ops' names, and has few distinct ones."""
+    return " ".join(word for word in set(text.split()) if "." in word)
 
 
 def needed_sources(input_text: str, sources: Sequence[Source]) -> list[Source]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from eqsat_opt.egraph.rules import sexpr
 from eqsat_opt.egraph.rules.cost_statements import CostStatements
 from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX
+from eqsat_opt.egraph.rules.files import dotted_words
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, write
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
 from eqsat_opt.ir.location import Error, Location
@@ -72,8 +73,7 @@ class Program:
 
         So the script for no facts is as a rule the final one, and can be compiled before the text is parsed.
         """
-        words = " ".join({word for word in input_text.split() if "." in word})
-        named = {self.vocabulary.meant_by(name) for name in _OP_NAME.findall(words)}
+        named = {self.vocabulary.meant_by(name) for name in _OP_NAME.findall(dotted_words(input_text))}
         ops = [op for op in filter(is_op_name, self.vocabulary.functions) if op.partition("/")[0] in named]
         likely = "".join(f"({name} " for name in (*ops, *self.input_tables))
         return replace(
