@@ -182,6 +182,12 @@ def test_concatenated_products_and_scales():
     assert "dense<3> : tensor<9x9xi32>" not in result
 
 
+def test_a_product_that_is_a_multiple_of_itself_saturates():
+    f = Function("i64")
+    product = f.argument(8, 2).dot(f.argument(2, 16))
+    assert multiplications(optimized(f.text("main", product * 0 * 3), iterations=20)) == 0
+
+
 def test_products_side_by_side(tmp_path):
     """Extraction does not find two switches that only pay together, so the narrow products are hidden."""
     hiding = tmp_path / "hiding.egg"
