@@ -1,7 +1,7 @@
 """The attributes that a back end may ignore."""
 
-_HINTS = """algorithm arg_attrs compilation_info doc isExact library_call lowering_config name no_inline
-    operand_layouts output_operand_aliases res_attrs result_accuracy result_layout result_layouts
+_HINTS = """algorithm arg_attrs compilation_info doc isExact is_stable library_call lowering_config name
+    no_inline operand_layouts output_operand_aliases res_attrs result_accuracy result_layout result_layouts
     source_layout xla_shape"""
 
 

@@ -188,7 +188,8 @@ class Precisions(Group):
 
     def read(self, text: str) -> Members:
         items = [self.each.read(item, {}) for item in split_list(groups_of(r"\[(.*)\]", text)[0])]
-        if len(items) > len(self.members):
+        # MHLO's PACKED_NIBBLE changes what the operands mean.
+        if len(items) > len(self.members) or not set(items) <= {"DEFAULT", "HIGH", "HIGHEST"}:
             raise ValueError(text)
         return dict(zip(self.members, items, strict=False))
 

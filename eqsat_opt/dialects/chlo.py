@@ -2,6 +2,7 @@
 
 from eqsat_opt.dialects.attribute_groups import Precisions, Struct
 from eqsat_opt.dialects.attribute_kinds import Boolean, Elements, Integer, Integers, Keyword, Kind
+from eqsat_opt.dialects.clauses import Clause, Cursor
 from eqsat_opt.dialects.forms import RESULT_ELEMENT, Attribute, Form, rows
 from eqsat_opt.dialects.hlo import CONSTANT, FUNCTIONAL, comparison
 
@@ -17,6 +18,13 @@ _RAGGED_DIMS = (
     "rhs_group_dimensions",
 )
 _PRECISIONS = ("lhs_precision", "rhs_precision")
+
+
+def _read_stability(cursor: Cursor) -> None:
+    """The constructor of top_k stands for the stable one, so no rule sees the other."""
+    if not cursor.accept(", ?is_stable ?= ?true") and cursor.accept(", ?is_stable ?= ?false"):
+        cursor.reading.extra_attributes["is_stable"] = "false"
+
 
 FORMS = {
     **rows(
@@ -66,6 +74,10 @@ FORMS = {
         has_generic_form=False,
     ),
     "chlo.top_k": Form(
-        "({operands}, k = {k}){attr-dict} : {operand-type}{results}", 1, (Attribute("k", Integer()),)
+        "({operands}, k = {k}{stability}){attr-dict} : {operand-type}{results}",
+        1,
+        (Attribute("k", Integer()),),
+        clauses=(Clause("stability", _read_stability, lambda _: ""),),
+        ignored="is_stable = true",
     ),
 }

@@ -178,7 +178,11 @@ class _Dialect:
                 ranges,
                 groups=(Ranges("ranges", _names(*ranges)),),
             ),
-            "dynamic_slice": self.labelled("sizes", None, sizes),
+            # On a scalar, it is printed with a comma after the starts that it lacks.
+            "dynamic_slice": replace(
+                self.labelled("sizes", None, sizes),
+                other_syntaxes=(" {operand}, , sizes = {slice_sizes}{attr-dict} : {functional-type}",),
+            ),
             "dynamic_update_slice": Form(FUNCTIONAL, None),
             "real_dynamic_slice": Form(FUNCTIONAL, 4, (RESULT_SHAPE,)),
             "pad": self.labelled("low high interior", 2, *paddings),
@@ -324,13 +328,19 @@ class _Dialect:
             "get_tuple_element": Form(
                 r" {operands}\[{index}\]{attr-dict} : {functional-type}", 1, _each(Integer("i32"), "index")
             ),
-            "if case": Form(None, 1, is_pure=False),
+            # Early MHLO passed operands to the branches. Such an op stays opaque.
+            "if case": Form(None, 1, is_pure=False, is_loosely_typed=self.name == "mhlo"),
             "while": Form(loop, None, is_pure=False),
             "custom_call": Form(
                 " {call_target_name}({operands}){attr-dict} : {functional-type}", None, call, is_pure=False
             ),
             "composite": Form(" {name}" + FUNCTIONAL, None, composite, is_pure=False),
-            "optimization_barrier": Form("{attr-dict} {operands}[ : {same-types}]", None, is_pure=False),
+            "optimization_barrier": Form(
+                "{attr-dict} {operands}[ : {same-types}]",
+                None,
+                is_pure=False,
+                other_syntaxes=("{attr-dict}()",),
+            ),
             "return": Form(" {operands}{attr-dict}[ : {operand-types}]", None, is_pure=False),
         }
 
@@ -395,6 +405,9 @@ LIST_NAMES = {
     for attribute in form.attributes
     if isinstance(attribute.kind, Integers) and not form.is_grouped(attribute.name)
 }
+
+# The ops whose region must hold just the op that it holds.
+FIXED_REGIONS = ("stablehlo.async_start",)
 
 # The ops that `reduce ... applies` may name.
 REDUCERS = ("add", "and", "maximum", "minimum", "multiply", "or", "xor")

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from eqsat_opt.dialects import FORMS
-from eqsat_opt.dialects.hlo import as_stablehlo
+from eqsat_opt.dialects.hlo import FIXED_REGIONS, as_stablehlo
 from eqsat_opt.egraph import generics
 from eqsat_opt.egraph.affine import to_term
 from eqsat_opt.egraph.bodies import body_facts, constant_of
@@ -147,15 +147,15 @@ class Lowering:
             self.checked.add(op.written)
             self._add_op(module, Scope(Block([op]), Region([])), op, term)
 
-    def _scopes(self, module: Module, region: Region) -> Iterator[Scope]:
+    def _scopes(self, module: Module, region: Region, is_fixed: bool = False) -> Iterator[Scope]:
         escaping = used_across_blocks(region)
         for block in region.blocks:
             for op in block.operations:
                 for inner in op.regions:
-                    yield from self._scopes(module, inner)
+                    yield from self._scopes(module, inner, op.name in FIXED_REGIONS)
             scope = self.scopes[block] = Scope(block, region, escaping=escaping)
             self.calls.bodies.start_block()
-            for op in block.operations if block.is_ordered else ():
+            for op in block.operations if block.is_ordered and not is_fixed else ():
                 if self._may_have_term(op) and (term := self._term(op)):
                     self._add_op(module, scope, op, term)
                 elif scope.terms:

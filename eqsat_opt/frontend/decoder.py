@@ -129,7 +129,8 @@ def _complete_attributes(op: Operation, form: Form, reading: Reading) -> dict[st
     attributes = dict(reading.attributes)
     operand_count = len(op.operands)
     for attribute in form.attributes:
-        if attribute.name in attributes:
+        # An empty list asks for the default that depends on the op.
+        if attribute.name in attributes and not (attribute.default_from and attributes[attribute.name] == ()):
             continue
         if attribute is RESULT_COUNT:
             attributes[attribute.name] = len(reading.result_types)
@@ -143,7 +144,8 @@ def _complete_attributes(op: Operation, form: Form, reading: Reading) -> dict[st
         else:
             return None
     if form.operand_count not in (None, operand_count):
-        if form.is_loosely_typed:
+        # An attribute that we do not know may bring operands, as the scales of a dot_general do.
+        if form.is_loosely_typed or reading.extra_attributes:
             return None
         raise Error(f"{op.name} takes {form.operand_count} operands, not {operand_count}", op.location)
     return {attribute.name: attributes[attribute.name] for attribute in form.attributes}

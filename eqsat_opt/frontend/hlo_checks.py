@@ -37,7 +37,9 @@ _PER_DIMENSION = _each(
 
 def problems(op: Operation) -> Iterator[str]:
     kind = op.name.partition(".")[2]
-    yield from _region_problems(op, kind)
+    # A composite may have any regions, and MHLO's asynchronous ops name a function instead.
+    if kind != "composite" and op.name != "mhlo.async_start":
+        yield from _region_problems(op, kind)
     for name, value in op.attributes.items():
         position = _DIMENSIONS.get(name, _PER_DIMENSION.get(name))
         if position is None:

@@ -20,6 +20,12 @@ def multiply(x: Array, y: Array) -> Any:
     return complex_of(x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real)
 
 
+def square(x: Array) -> Any:
+    if x.dtype.kind != "c":
+        return x * x
+    return complex_of((x.real - x.imag) * (x.real + x.imag), x.real * x.imag * 2)
+
+
 def divide(x: Array, y: Array) -> Any:
     """Integer quotients round toward zero."""
     if x.dtype.kind in "fc":

@@ -21,7 +21,7 @@ _FUNCTIONS: dict[str, Function] = {
     "is_neg_inf": lambda x: np.isneginf(widened(x)),
     "is_pos_inf": lambda x: np.isposinf(widened(x)),
     "mulhi": arithmetic.multiply_high,
-    "square": natively(lambda x: arithmetic.multiply(x, x)),
+    "square": natively(arithmetic.square),
 }
 
 

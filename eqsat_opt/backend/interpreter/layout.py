@@ -50,7 +50,7 @@ def pad(x: Array, value: Array, lows: Extents, highs: Extents, interiors: Extent
         if interior < 0:
             raise Error(f"its interior padding {list(interiors)} is negative")
         step = interior + 1
-        shape.append(low + extent + max(extent - 1, 0) * interior + high)
+        shape.append(max(0, low + extent + max(extent - 1, 0) * interior + high))
         first = max(0, -(low // step))
         count = max(0, min(extent, -((low - shape[-1]) // step)) - first)
         sources.append(slice(first, first + count))

@@ -17,7 +17,9 @@ def _fft(site: Site, x: Array) -> Array:
         last = lengths[-1] // 2 + 1 if kind == "RFFT" and lengths[-1] else lengths[-1]
         return np.zeros((*x.shape[:-1], last), site.dtype)
     transform = getattr(np.fft, f"{kind.lower()}n")
-    return convert(transform(doubled(x), lengths, range(-len(lengths), 0)), site.dtype)
+    # Between complex signals, the lengths only count the dimensions.
+    sizes = lengths if "R" in kind else None
+    return convert(transform(doubled(x), sizes, range(-len(lengths), 0)), site.dtype)
 
 
 def _cholesky(site: Site, x: Array) -> Array:

@@ -49,6 +49,29 @@ def test_the_sign_of_a_complex_zero_has_no_negative_part():
     assert not any(result.tobytes())
 
 
+def test_a_complex_square_does_not_overflow_in_its_real_part():
+    (result,) = run_text(one_op("chlo.square", [x := array("complex<f32>", 2e19 + 2e19j)], [type_of(x)]), x)
+    assert result.real == 0
+
+
+def test_a_complex_fft_takes_its_length_from_the_operand():
+    attributes = 'fft_type = "FFT", fft_length = array<i64: 1>'
+    assert_gives("stablehlo.fft", [array("complex<f32>", [1, 0])], array("complex<f32>", [1, 1]), attributes)
+
+
+def test_a_window_may_crop_more_than_there_is():
+    attributes = "window_dimensions = array<i64: 1>, padding = dense<[[-3, 0]]> : tensor<1x2xi64>"
+    assert_gives(
+        "stablehlo.reduce_window", [ints([1, 2]), ints(0)], ints([]), attributes, reducer("add", "i64")
+    )
+
+
+def test_an_empty_list_of_strides_is_the_default():
+    attributes = "window_dimensions = array<i64: 2>, window_strides = array<i64>"
+    inputs = [ints([1, 2, 3]), ints(0)]
+    assert_gives("stablehlo.reduce_window", inputs, ints([3, 5]), attributes, reducer("add", "i64"))
+
+
 def test_a_broadcast_keeps_a_bounded_extent():
     operand, result = "tensor<?xi64, #stablehlo.bounds<4>>", "tensor<2x?xi64, #stablehlo.bounds<?, 4>>"
     text = f"""func.func @main(%x: {operand}) -> {result} {{
