@@ -19,6 +19,8 @@ from eqsat_opt.ir.syntax import AFFINE, ALIAS
 SUBSCRIPT = re.compile(rf"(symbol ?\( ?{OPERAND_SLOT} ?\))|{OPERAND_SLOT}")
 """An operand between the brackets of a load or a store."""
 
+ACCESSES = ("affine.load", "affine.store")
+
 _VARIABLE = re.compile(r"\b([ds])(\d+)")
 _BOUNDS = {"lowerBoundMap": "max", "upperBoundMap": "min"}
 _ONE_SYMBOL = AffineMap(0, 1, (Symbol(0),))

@@ -1,9 +1,12 @@
 """The arith and math dialects."""
 
+import re
+
 from eqsat_opt.dialects.attribute_kinds import Elements, Flags, NumberedKeyword
 from eqsat_opt.dialects.clauses import Clause, Cursor, signature
 from eqsat_opt.dialects.forms import RESULT_ELEMENT, Attribute, Form, rows
 from eqsat_opt.dialects.signatures import listed
+from eqsat_opt.ir.literal import Literal
 
 _OVERFLOW = Attribute("overflowFlags", Flags("#arith.overflow", ("nsw", "nuw")), frozenset())
 _FAST_MATH = Attribute(
@@ -21,6 +24,18 @@ _SCALED = signature(
     lambda types, _: (types[:2], types[2:]),
     lambda operands, results: f"{listed(operands)} to {results[0]}",
 )
+
+
+class _Value(Elements):
+    """A number without a type is an i64 or an f64."""
+
+    _NUMBER = r"-?\d[\w.+\-]*"
+    inline_pattern = f"{Elements.inline_pattern}|{_NUMBER}"
+
+    def read_inline(self, text: str) -> Literal:
+        if re.fullmatch(self._NUMBER, text):
+            text += " : f64" if "." in text else " : i64"
+        return super().read_inline(text)
 
 
 def _form(operand_count: int, *attributes: Attribute, types: str = "same-type") -> Form:
@@ -43,7 +58,7 @@ def _predicate(names: str) -> Attribute:
 
 
 FORMS = {
-    "arith.constant": Form("{attr-dict} {value}", 0, (Attribute("value", Elements()),)),
+    "arith.constant": Form("{attr-dict} {value}", 0, (Attribute("value", _Value()),)),
     **rows("arith", "addi muli shli subi", _form(2, _OVERFLOW)),
     **rows(
         "arith", "andi ceildivsi ceildivui floordivsi maxsi maxui minsi minui ori remsi remui xori", _form(2)

@@ -1,22 +1,50 @@
 """The linalg dialect."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from eqsat_opt.dialects.attribute_kinds import Extents, Integer, Integers, Keyword, Keywords, Maps
 from eqsat_opt.dialects.clauses import BODY_ARGUMENTS, Clause, Cursor, add_operands, take_type
 from eqsat_opt.dialects.forms import Attribute, Form, rows
 from eqsat_opt.dialects.nests import NESTS
 from eqsat_opt.dialects.signatures import INDEX
-from eqsat_opt.ir.affine import AffineAttribute
+from eqsat_opt.ir.affine import AffineAttribute, AffineMap
 from eqsat_opt.ir.operations import OPERAND_SLOT, REGION_SLOT, Operation
 from eqsat_opt.ir.syntax import BARE_NAME
 from eqsat_opt.ir.types import DYNAMIC
 
 # How many operands are inputs and how many are outputs. `{ins}` and `{outs}` spell it.
 SEGMENTS = Attribute("operandSegmentSizes", Integers("i32"), old_name="operand_segment_sizes")
-# Those of a named product, if they are not the usual ones.
-OWN_MAPS = Attribute("indexing_maps", Maps(), ())
 _NAMED = "{attr-dict}{ins}{outs}{results}"
+# What mlir-opt prints of a named op that its name says already.
+_IMPLIED = r"linalg\.memoized_indexing_maps = .*|cast = #linalg\.type_fn<cast_signed>"
+# The loops that index the operands of matmul, batch_matmul and batch_reduce_matmul.
+_USUAL_MAPS = (
+    ((0, 2), (2, 1), (0, 1)),
+    ((0, 1, 3), (0, 3, 2), (0, 1, 2)),
+    ((0, 1, 3), (0, 3, 2), (1, 2)),
+)
+
+
+class _OwnMaps(Maps):
+    def read(self, text: str, affine: Mapping[str, AffineAttribute]) -> tuple[AffineMap, ...]:
+        maps = super().read(text, affine)
+        return () if tuple(map.positions for map in maps) in _USUAL_MAPS else maps
+
+
+OWN_MAPS = Attribute("indexing_maps", _OwnMaps(), ())
+"""Those of a named product, if they are not the usual ones."""
+
+
+def _named(operand_count: int, *attributes: Attribute, has_implied_body: bool = False) -> Form:
+    return Form(
+        _NAMED,
+        operand_count,
+        (*attributes, SEGMENTS),
+        has_generic_form=has_implied_body,
+        has_implied_body=has_implied_body,
+        ignored=_IMPLIED,
+    )
 
 
 def _with_dims(name: str) -> Form:
@@ -40,12 +68,12 @@ def _nest(window_rank: int) -> Form:
     steps = (
         Attribute(name, _Steps(), (1,) * window_rank) for name in ("strides", "dilations") if window_rank
     )
-    return Form(_NAMED, 3, (*steps, SEGMENTS), has_generic_form=False)
+    return _named(3, *steps)
 
 
 def _read_maps(cursor: Cursor) -> None:
     if cursor.accept("indexing_maps ?="):
-        cursor.reading.attributes["indexing_maps"] = Maps().read(cursor.group("["), cursor.affine)
+        cursor.reading.attributes["indexing_maps"] = OWN_MAPS.kind.read(cursor.group("["), cursor.affine)
 
 
 def _write_maps(op: Operation) -> str:
@@ -130,12 +158,8 @@ _PACK = Form(
 )
 
 ELEMENTWISE = {
-    **rows(
-        "linalg",
-        "abs ceil exp floor log negf rsqrt sqrt tanh",
-        Form(_NAMED, 2, (SEGMENTS,), has_generic_form=False),
-    ),
-    **rows("linalg", "add div max min mul powf sub", Form(_NAMED, 3, (SEGMENTS,), has_generic_form=False)),
+    **rows("linalg", "abs ceil exp floor log negf rsqrt sqrt tanh", _named(2)),
+    **rows("linalg", "add div max min mul powf sub", _named(3)),
 }
 """The last operand of each is a destination, which gives only the result's type."""
 
@@ -152,24 +176,22 @@ FORMS = {
     ),
     "linalg.transpose": _with_dims("permutation"),
     "linalg.broadcast": _with_dims("dimensions"),
-    "linalg.fill": Form(_NAMED, 2, (SEGMENTS,), has_implied_body=True),
-    "linalg.copy": Form(_NAMED, 2, (SEGMENTS,), has_implied_body=True),
+    "linalg.fill": _named(2, has_implied_body=True),
+    "linalg.copy": _named(2, has_implied_body=True),
     **{name: _nest(nest.window_rank) for name, nest in NESTS.items()},
     # From LLVM 20 on, maps can transpose or broadcast their operands.
     **rows(
         "linalg",
         "batch_matmul batch_reduce_matmul matmul",
-        Form(
-            "{maps}" + _NAMED,
-            3,
-            (OWN_MAPS, SEGMENTS),
-            has_generic_form=False,
+        replace(
+            _named(3, OWN_MAPS),
+            syntax="{maps}" + _NAMED,
             clauses=(Clause("maps", _read_maps, _write_maps, ("indexing_maps",)),),
         ),
     ),
-    **rows("linalg", "erf reciprocal round square", Form(_NAMED, 2, (SEGMENTS,), has_generic_form=False)),
-    **rows("linalg", "div_unsigned", Form(_NAMED, 3, (SEGMENTS,), has_generic_form=False)),
-    "linalg.select": Form(_NAMED, 4, (SEGMENTS,), has_generic_form=False),
+    **rows("linalg", "erf reciprocal round square", _named(2)),
+    "linalg.div_unsigned": _named(3),
+    "linalg.select": _named(4),
     "linalg.map": Form("{payload}{ins}{outs}{attr-dict}{body}", None, has_generic_form=False, clauses=_BODY),
     "linalg.reduce": Form(
         "{payload}{ins}{outs} dimensions = {dimensions}{attr-dict}{body}",

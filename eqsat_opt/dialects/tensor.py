@@ -1,5 +1,7 @@
 """The tensor and memref dialects, and the ops of IREE's flow with which its tests build inputs."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +11,7 @@ from eqsat_opt.dialects.control import YIELD
 from eqsat_opt.dialects.forms import RESULT_SHAPE, Attribute, Form, rows
 from eqsat_opt.dialects.linalg import SEGMENTS
 from eqsat_opt.dialects.signatures import INDEX, Types, element_of
+from eqsat_opt.ir.affine import AffineAttribute
 from eqsat_opt.ir.operations import Operation
 from eqsat_opt.ir.syntax import split_list
 from eqsat_opt.ir.types import DYNAMIC, Type
@@ -34,6 +37,14 @@ def _indexed(types: Types, count: int) -> list[Type]:
     return [*types, *[INDEX] * (count - len(types))]
 
 
+class _Strides(Extents):
+    def read(self, text: str, affine: Mapping[str, AffineAttribute]) -> tuple[int, ...]:
+        """A stride of -1 would pass for a dynamic one."""
+        if re.search(r"-1\b", text):
+            raise ValueError(text)
+        return super().read(text, affine)
+
+
 def _lists(names: tuple[str, ...], words: tuple[str, ...], leading: int) -> Clause:
     """Lists of numbers and operands, each after its word. `leading` operands come before them all."""
 
@@ -54,8 +65,8 @@ def _lists(names: tuple[str, ...], words: tuple[str, ...], leading: int) -> Clau
 def _with_lists(
     syntax: str, names: tuple[str, ...], words: tuple[str, ...], leading: int, types: Clause
 ) -> Form:
-    attributes = (*(Attribute(name, Extents()) for name in names), SEGMENTS)
-    return Form(syntax, None, attributes, clauses=(_lists(names, words, leading), types))
+    lists = (Attribute(name, _Strides() if name == "static_strides" else Extents()) for name in names)
+    return Form(syntax, None, (*lists, SEGMENTS), clauses=(_lists(names, words, leading), types))
 
 
 def _keyword(name: str) -> Clause:

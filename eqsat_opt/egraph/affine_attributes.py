@@ -1,16 +1,46 @@
-"""Puts simplified expressions back into a module's maps and sets."""
+"""A module's maps and sets: which it uses, and putting simplified expressions back into them."""
 
+import re
 from collections.abc import Mapping
 
-from eqsat_opt.dialects.affine import operand_spans
+from eqsat_opt.dialects.affine import ACCESSES, operand_spans
 from eqsat_opt.ir.affine import AffineAttribute, AffineExpr, AffineMap
 from eqsat_opt.ir.operations import Module
+from eqsat_opt.ir.syntax import AFFINE, ALIAS
+
+_SPELLING = re.compile(f"{ALIAS}|{AFFINE}", re.ASCII)
+
+
+def affine_in_use(module: Module) -> set[AffineAttribute]:
+    """The maps and sets that would be printed. Subscripts are part of their load or store."""
+    if not module.affine:
+        return set()
+    found: set[AffineAttribute] = set()
+    texts = set(module.aliases.values())
+    for op in module.body.walk():
+        texts.update(
+            value.type.element
+            for region in op.regions
+            for block in region.blocks
+            for value in block.arguments
+        )
+        if op.written is not None:
+            texts.add(op.written)
+            continue
+        texts.update(value.type.element for value in (*op.operands, *op.results))
+        texts.update(op.extra_attributes.values())
+        found.update(op.attributes.get("indexing_maps", ()))
+        found.update(op.attributes[name] for name in operand_spans(op) if op.name not in ACCESSES)
+    spellings = _SPELLING.findall("\n".join(texts))
+    return found | {module.affine[spelling] for spelling in spellings if spelling in module.affine}
 
 
 def replace_affine(module: Module, simplified: Mapping[AffineExpr, AffineExpr]) -> None:
     def simplest[T: AffineAttribute](attribute: T) -> T:
         return attribute.with_results([simplified.get(expr, expr) for expr in attribute.results])  # type: ignore[return-value]
 
+    if not module.affine:
+        return
     laid_out = _layouts_with_operands(module)
     for spelling, attribute in module.affine.items():
         new = simplest(attribute)

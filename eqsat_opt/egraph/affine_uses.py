@@ -3,16 +3,18 @@
 Each value has one variable, or the expression of its `affine.apply`, so rules can compose and can use ranges.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import permutations
 from typing import NamedTuple
 
-from eqsat_opt.dialects.affine import operand_spans, reapply
+from eqsat_opt.dialects.affine import ACCESSES, operand_spans, reapply
+from eqsat_opt.dialects.signatures import INDEX
 from eqsat_opt.egraph.affine import CONSTRUCTORS, best_expressions, to_term
 from eqsat_opt.egraph.bodies import constant_of
+from eqsat_opt.egraph.costs import call_cost
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.snapshot import Snapshot
@@ -84,7 +86,7 @@ class _Sources(NamedTuple):
 
     values: set[Value]
     cost: int
-    """What its user may spend on it. A division that others need too is not done twice."""
+    """What a user may spend on it, which is nothing if it will stay."""
 
 
 class AffineUses:
@@ -100,14 +102,13 @@ class AffineUses:
         self.unstated: dict[tuple[Value, Block], Block] = {}
         self.sizes: dict[tuple[Value, Block], int] = {}
         """How many parts each composed `affine.apply` has."""
-        self.user_counts: Counter[Value] = Counter()
+        self.users: dict[Value, list[Operation]] = defaultdict(list)
         self.is_cut_short = self.has_composed = False
         self.dims: set[Value] = set()
-        """The values that may not be symbols."""
+        """The values that some op takes as dimensions."""
 
     def add(self, op: Operation, place: Place, is_plain: bool) -> None:
         """A plain op is linked to no other, so its map is that of the file, and is simplified only once."""
-        self.dims.update(op.binders, *(block.arguments for region in op.regions for block in region.blocks))
         for name, span in operand_spans(op).items():
             attribute, operands = op.attributes[name], op.operands[span]
             self.dims.update(operands[: attribute.dim_count])
@@ -141,11 +142,12 @@ class AffineUses:
                 kind = _Text(write_term(is_equality))
                 self._state("constraint", _number(number), _number(position), use.texts[position], kind)
 
-    def finish(self) -> None:
+    def finish(self, counters: Collection[Value]) -> None:
         """Only now is it known which values are symbols wherever they are used."""
         for (value, realm), block in self.unstated.items():
             position = self.positions[value, realm]
-            variable = _call("Dim" if value in self.dims else "Symbol", _number(_FIRST_VARIABLE + position))
+            is_dim = value in self.dims or value in counters
+            variable = _call("Dim" if is_dim else "Symbol", _number(_FIRST_VARIABLE + position))
             known = self._value(value, None if self.homes[value].realm is realm else block)
             self._state("affine-variable", _call("Operand", _number(position)), variable, known)
         self.unstated.clear()
@@ -204,14 +206,14 @@ class AffineUses:
         rewritten = set()
         for op, name, realm, first, texts, is_plain in self.uses.values():
             given, operands = op.attributes[name], op.operands[operand_spans(op)[name]]
-            is_inline = op.name in ("affine.load", "affine.store")
+            is_inline = op.name in ACCESSES
             alone = [expr if is_inline else snapshot.simplified.get(expr, expr) for expr in given.results]
             inner = [sources[value, realm] for value in set(operands) if (value, realm) in sources]
             available = set(operands).union(*(item.values for item in inner))
             budget = sum(map(cost, alone)) + sum(item.cost for item in inner)
             if op.results and (op.results[0], realm) in self.sizes:
-                stays = self.user_counts[op.results[0]] > 1 and any(map(_divisions, alone))
-                sources[op.results[0], realm] = _Sources(available, 0 if stays else budget)
+                goes = self._pays_to_go(op, len(available), budget, any(map(_divisions, alone)))
+                sources[op.results[0], realm] = _Sources(available, budget if goes else 0)
             classes = [owners[first + position] for position in range(len(texts))]
             kept = _undominated(classes, at_most, _extreme_of(op, name))
             if not all(classes[position] in best for position in kept):
@@ -224,12 +226,20 @@ class AffineUses:
             is_usable = not is_plain and len(new) == len(used) and available.issuperset(new)
             price, is_linear = sum(map(cost, exprs)), not any(map(_divisions, exprs))
             gains = price < sum(map(cost, alone)) or set(new) != set(operands) or len(kept) < len(alone)
-            if is_usable and gains and (price <= budget or is_linear):
+            if is_usable and gains and (price <= budget or (is_inline and is_linear)):
                 reapply(op, name, _over(used, given, exprs), new)
                 self.has_composed |= bool(inner)
             elif len(kept) < len(alone):
                 reapply(op, name, given.with_results([alone[position] for position in kept]), operands)
         return rewritten
+
+    def _pays_to_go(self, apply: Operation, operand_count: int, price: int, divides: bool) -> bool:
+        """Whether its users can all take over its work, for no more than it costs."""
+        users = self.users[apply.results[0]]
+        if any(not operand_spans(user) for user in users) or (divides and len(users) > 1):
+            return False
+        whole, least = (call_cost(apply.name, {}, [INDEX] * count, [INDEX]) for count in (operand_count, 1))
+        return sum(user.name not in ACCESSES for user in users) * (price + whole - least) <= price + whole
 
 
 def _extreme_of(op: Operation, name: str) -> str:

@@ -180,7 +180,7 @@ class Engine:
         given = [scope.block.operations for scope in lowered.scopes]
         gone: dict[Value, Value] = {}
         for scope in lowered.scopes:
-            replacements = self._rebuild_block(scope, options, deadline)
+            replacements = self._rebuild_block(scope, options, restructuring, deadline)
             gone |= replacements if scope.escaping else {}
         # A block was loaded with the values of the others as they were, and its new ops use those.
         lowered.module.body.replace_uses({value: last_of(value, gone) for value in gone})
@@ -197,7 +197,9 @@ class Engine:
                 self.trace.add_moves(before, outline(lowered.module), restructuring)
         return is_restructured or (is_rewritten and restructuring.looks_again)
 
-    def _rebuild_block(self, scope: Scope, options: PricedOptions, deadline: float) -> dict[Value, Value]:
+    def _rebuild_block(
+        self, scope: Scope, options: PricedOptions, restructuring: Restructuring, deadline: float
+    ) -> dict[Value, Value]:
         """Returns what stands for the values that are gone."""
         if not (self.trace or self.saturated or options.is_custom) and has_no_alternative(
             scope, options.snapshot
@@ -213,6 +215,7 @@ class Engine:
         with timed(self.statistics, "raise"):
             choice, raised, is_cheaper = _cheapest(reading, choices, options)
             operations, replacements, values = raised
+            is_cheaper &= restructuring.affine_operands.allows(replacements)
             if self.trace:
                 given = scope.block.operations
                 self.trace.blocks.append(TracedBlock(reading, choice, given, raised if is_cheaper else None))

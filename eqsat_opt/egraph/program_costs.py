@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from eqsat_opt.dialects import FORMS
+from eqsat_opt.egraph.affine_attributes import affine_in_use
 from eqsat_opt.egraph.bodies import constant_of
 from eqsat_opt.egraph.costs import FREE, body_flops, call_cost, constant_cost, generic_cost
 from eqsat_opt.ir.location import Source
@@ -74,11 +75,7 @@ def module_cost(module: Module, prices: Prices, extent: Any = DYNAMIC) -> int:
     """The cost of the pure ops and the affine maps and sets. A private function counts for each call."""
     ops = [op for block in module.body.blocks for op in block.operations]
     repeats = sum((runs - 1) * _operation_cost(op, prices, extent) for op, runs in _runs(module) if runs > 1)
-    return (
-        operations_cost(ops, prices, extent)
-        + repeats
-        + sum(item.cost for item in set(module.affine.values()))
-    )
+    return operations_cost(ops, prices, extent) + repeats + sum(item.cost for item in affine_in_use(module))
 
 
 def _runs(module: Module) -> Iterable[tuple[Operation, int]]:

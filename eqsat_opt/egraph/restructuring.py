@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, MutableMapping
 
 from eqsat_opt.dialects.affine import operand_spans
 from eqsat_opt.dialects.linalg import SEGMENTS
+from eqsat_opt.dialects.signatures import INDEX
 from eqsat_opt.egraph import affine_uses
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.snapshot import Snapshot
@@ -13,7 +14,6 @@ from eqsat_opt.ir.affine import Constant, Dim, Symbol, cost
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.operations import Block, Operation, Region, Value
 from eqsat_opt.ir.regions import is_open, last_of
-from eqsat_opt.ir.types import Type
 
 REQUESTS = (
     *affine_uses.TABLES,
@@ -27,8 +27,6 @@ REQUESTS = (
     "reusable",
     "look-again",
 )
-
-_INDEX = Type("index")
 
 type _Seen = MutableMapping[Hashable, Operation]
 
@@ -63,6 +61,7 @@ class Restructuring:
                     places.get((snapshot.values[number], value.definer.name), ())
                 )
         self.has_work = bool(structure.ops or structure.affine.uses)
+        self.affine_operands = structure.operands
         self.looks_again = bool(rows["look-again"])
         self.simplified = structure.affine.rewrite(snapshot) if structure.affine.uses else set()
         self.composes_more = structure.affine.is_cut_short and structure.affine.has_composed
@@ -79,6 +78,7 @@ class Restructuring:
             self.watched = {value for op in users for value in op.operands}
             self._region(region, ChainMap())
             region.replace_uses({value: self._resolved(value) for value in self.replacements})
+        self.affine_operands.mend(region)
         return self.has_changed
 
     def _resolved(self, value: Value) -> Value:
@@ -159,7 +159,7 @@ class Restructuring:
         elif op.name == "affine.for":
             map, operands = op.attributes["lowerBoundMap"], op.operands[operand_spans(op)["lowerBoundMap"]]
             start = Operation(
-                "affine.apply", operands, [Value(_INDEX)], op.location, {"map": map}, style=op.style
+                "affine.apply", operands, [Value(INDEX)], op.location, {"map": map}, style=op.style
             )
             ops.insert(0, start)
             arguments = [*ops[0].results, *initial]
@@ -183,7 +183,7 @@ class Restructuring:
                 return True
             case Constant(value):
                 op.name, op.operands = "arith.constant", []
-                op.attributes = {"value": Literal(str(value), _INDEX)}
+                op.attributes = {"value": Literal(str(value), INDEX)}
             case _:
                 op.name = "affine.apply"
         op.written = None

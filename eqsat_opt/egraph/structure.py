@@ -7,6 +7,7 @@ from eqsat_opt.dialects.affine import operand_spans
 from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.egraph import generics
+from eqsat_opt.egraph.affine_operands import AffineOperands
 from eqsat_opt.egraph.affine_uses import AffineUses, Place
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
@@ -54,6 +55,7 @@ class Structure:
     homes: dict[Value, Place] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.operands = AffineOperands()
         self.affine = AffineUses(self.facts, self.number, self.homes)
 
     def numbers(self) -> dict[Value, int]:
@@ -70,8 +72,11 @@ class Structure:
         if not any(is_open(op) or op.dialect in ("affine", "linalg") for op in module.body.walk()):
             return
         places = dict(self._places(module.body, None, []))
+        self.operands.add(list(places))
         mapped = {value for op in places if op.dialect == "affine" for value in op.operands}
-        self.affine.user_counts.update(value for op in places if mapped for value in set(op.operands))
+        for op in places if mapped else ():
+            for value in mapped.intersection(op.operands):
+                self.affine.users[value].append(op)
         unknown = {value for op in places if op.name in FUNCTIONS and op.regions for value in _arguments(op)}
         unknown |= {value for op in places if not op.is_decoded for value in op.results}
         for op, place in places.items():
@@ -84,7 +89,7 @@ class Structure:
                 self._add_op(op)
             elif op.name == generics.NAME and op.is_decoded:
                 self._add_indices(op)
-        self.affine.finish()
+        self.affine.finish(self.operands.counters)
         for block in module.body.blocks:
             self._link(block, [])
 

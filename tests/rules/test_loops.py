@@ -13,6 +13,7 @@ from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.backend.arrays import dtype_of
 from eqsat_opt.backend.samples import Draw, sample
 from eqsat_opt.backend.validation import compare
+from eqsat_opt.egraph.program_costs import Prices, module_cost
 from tests.backend.running import assert_identical
 from tests.frontend.oracles import as_mlir_opt_prints, reprinted
 from tests.meaning import RULES, read
@@ -24,8 +25,12 @@ RANDOM = "".join(program(seed, has_regions=seed < 4) for seed in range(14))
 
 
 @cache
+def optimization(text):
+    return eqsat_opt.optimize(text, time_limit=600)
+
+
 def optimized(text):
-    result, statistics = eqsat_opt.optimize(text, time_limit=600)
+    result, statistics = optimization(text)
     assert (statistics.stop_reason, statistics.warnings) == ("saturated", [])
     assert statistics.cost_after <= statistics.cost_before
     return result
@@ -112,3 +117,17 @@ def test_a_malformed_loop_is_left_alone():
       return %r : index
     }"""
     assert "scf.for" in optimized(text)
+
+
+def test_an_apply_that_stays_is_not_repeated_in_its_users():
+    text = """func.func @f(%i: index, %j: index) -> (index, index) {
+      %a = affine.apply affine_map<(d0, d1) -> (d0 * 3 + d1 * 5)>(%i, %j)
+      %b = affine.apply affine_map<(d0) -> (d0 + 1)>(%a)
+      return %a, %b : index, index
+    }"""
+    assert "(d0) -> (d0 + 1)" in optimized(text)
+
+
+def test_the_cost_after_is_that_of_the_printed_result():
+    cost_after = optimization(TEXT).statistics.cost_after
+    assert cost_after == module_cost(read(optimized(TEXT)), Prices({}))

@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 import eqsat_opt
+import tests.meaning
 from benchmarks.matrix_chain import least_multiplications, multiplications, random_extents
 from eqsat_opt.backend import entry
 from eqsat_opt.backend.validation import compare
@@ -157,3 +158,21 @@ def test_dialeggs_chains(shared):
         "\n// -----\n".join(Source.read(path).text for path in paths), split_input_file=True
     )
     assert [multiplications(case) for case in text.split("// -----")] == [20_000, 1_162_500]
+
+
+@pytest.mark.parametrize(
+    "implied",
+    [
+        "indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, "
+        "affine_map<(m, n, k) -> (m, n)>]",
+        "{cast = #linalg.type_fn<cast_signed>, linalg.memoized_indexing_maps = []}",
+    ],
+)
+def test_attributes_that_the_name_implies_hide_no_chain(implied):
+    text = f"""func.func @f(%a: A, %b: tensor<2x9xi32>) -> A {{
+      %zeros = arith.constant dense<0> : Z
+      %0 = linalg.matmul {implied} ins(%a, %b : A, tensor<2x9xi32>) outs(%zeros : Z) -> Z
+      %1 = linalg.matmul {implied} ins(%0, %a : Z, A) outs(%a : A) -> A
+      return %1 : A
+    }}""".replace("A", "tensor<9x2xi32>").replace("Z", "tensor<9x9xi32>")
+    assert "9x9" not in tests.meaning.optimized(text)

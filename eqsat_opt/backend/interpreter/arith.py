@@ -5,14 +5,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from eqsat_opt.backend.arrays import Array, bits_of, float_info, from_bits, width_of
+from eqsat_opt.backend.arrays import Array, DType, bits_of, float_info, from_bits, width_of
 from eqsat_opt.backend.interpreter import arithmetic, special
 from eqsat_opt.backend.interpreter.conversion import (
     Function,
     as_signed,
     bitcast,
     convert,
-    doubled,
     natively,
     precisely,
     signedly,
@@ -83,6 +82,22 @@ def _wide_product(read: Function) -> Meaning:
 def _sum_and_carry(_: Site, x: Array, y: Array) -> list[Array]:
     total = np.asarray(unsignedly(np.add)(x, y))
     return [total, bits_of(total) < bits_of(x)]
+
+
+def _power_of_two(scale: Array, dtype: DType) -> Array:
+    """A scale passes through f8E8M0FNU, which keeps only its exponent."""
+    if scale.dtype != ml_dtypes.float8_e8m0fnu:
+        exponent = bits_of(convert(scale, np.dtype(np.float32))) >> 23
+        scale = from_bits(exponent, np.dtype(ml_dtypes.float8_e8m0fnu))
+    return convert(scale, dtype)
+
+
+def _scaled_up(site: Site, x: Array, scale: Array) -> Any:
+    return natively(np.multiply)(convert(x, site.dtype), _power_of_two(scale, site.dtype))
+
+
+def _scaled_down(site: Site, x: Array, scale: Array) -> Array:
+    return convert(natively(np.divide)(x, _power_of_two(scale, x.dtype)), site.dtype)
 
 
 _DIVISIONS: dict[str, Function] = {
@@ -164,8 +179,8 @@ LANEWISE: dict[str, Meaning] = {
             "fptosi fptoui": _float_to_integer,
             "mulsi_extended": _wide_product(as_signed),
             "mului_extended": _wide_product(bits_of),
-            "scaling_extf": lambda site, x, scale: convert(doubled(x) * doubled(scale), site.dtype),
-            "scaling_truncf": lambda site, x, scale: convert(doubled(x) / doubled(scale), site.dtype),
+            "scaling_extf": _scaled_up,
+            "scaling_truncf": _scaled_down,
             "sitofp": lambda site, x: convert(as_signed(x), site.dtype),
             "uitofp": lambda site, x: convert(bits_of(x), site.dtype),
         },

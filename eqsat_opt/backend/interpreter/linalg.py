@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from eqsat_opt.backend.interpreter.conversion import (
     convert,
     doubled,
     precisely,
+    signedly,
     unsignedly,
 )
 from eqsat_opt.backend.interpreter.hlo_elementwise import FUNCTIONS
@@ -165,7 +166,16 @@ def _cast(x: Array, like: Array) -> Array:
 
 
 def _cast_unsigned(x: Array, like: Array) -> Array:
-    return from_bits(bits_of(x), like.dtype) if kind_of(x.dtype) in "bi" else convert(x, like.dtype)
+    if "f" not in (kind_of(x.dtype), kind_of(like.dtype)):
+        return from_bits(bits_of(x), like.dtype)
+    if kind_of(like.dtype) != "f":
+        return from_bits(convert(x, np.dtype(np.uint64)), like.dtype)
+    return convert(x if kind_of(x.dtype) == "f" else bits_of(x), like.dtype)
+
+
+def _extreme(name: str, reading: Callable[[Function], Function]) -> Function:
+    """Integers are signless, so a true `i1` is less than a false one unless it is read as unsigned."""
+    return lambda x, y: (FUNCTIONS[name] if kind_of(x.dtype) == "f" else reading(getattr(np, name)))(x, y)
 
 
 def _as_generic(
@@ -265,17 +275,15 @@ def _elementwise(function: Function) -> Meaning:
 
 _COMBINERS: dict[str, Function] = {
     "sum": FUNCTIONS["add"],
-    "max": FUNCTIONS["maximum"],
-    "min": FUNCTIONS["minimum"],
-    "max_unsigned": unsignedly(np.maximum),
-    "min_unsigned": unsignedly(np.minimum),
+    "max": _extreme("maximum", signedly),
+    "min": _extreme("minimum", signedly),
+    "max_unsigned": _extreme("maximum", unsignedly),
+    "min_unsigned": _extreme("minimum", unsignedly),
 }
 
 _ELEMENTWISE = {name: name for name in "abs add ceil floor log rsqrt sqrt tanh".split()} | {  # noqa: SIM905
     "div": "divide",
     "exp": "exponential",
-    "max": "maximum",
-    "min": "minimum",
     "mul": "multiply",
     "negf": "negate",
     "powf": "power",
@@ -298,6 +306,7 @@ _ON_TENSORS: dict[str, Meaning] = dict.fromkeys(NESTS, _nest) | named(
         "erf": _elementwise(special.erf),
         "generic": _generic,
         "map": _map,
+        **{name: _elementwise(_COMBINERS[name]) for name in ("max", "min")},
         "reciprocal": _elementwise(precisely(np.reciprocal)),
         "reduce": _reduce,
         "softmax": _softmax,

@@ -46,9 +46,12 @@ def _window(site: Site, x: Array, operands: Sequence[Array]) -> Array:
     ranges = []
     for extent, offset, size, stride in zip(x.shape, *_lists(site, SLICE, operands), strict=True):
         last = offset + (size - 1) * stride
-        if size < 0 or stride < 1 or (size and not 0 <= offset <= last < extent):
+        if size < 0 or (size and not (0 <= offset < extent and 0 <= last < extent)):
             raise Error(f"its slice lies outside its {type_of(x)}")
-        ranges.append(slice(offset, last + 1, stride) if size else slice(0))
+        if size > 1 and not stride:
+            raise Error("its stride is 0")
+        stop = last + 1 if stride >= 0 else last - 1 if last else None
+        ranges.append(slice(offset, stop, stride or 1) if size else slice(0))
     return view(x, ranges)
 
 

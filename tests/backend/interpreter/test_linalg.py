@@ -118,3 +118,22 @@ def test_outputs_indexed_by_expressions():
     x, y = array("f32", [1, 2, 3]), array("f32", [10, 1])
     (convolved,) = generic("iJ", ["i", "J", "i + J"], [x, y], [array("f32", [0] * 4)], MULTIPLY_ADD)
     assert_identical(convolved, np.convolve(x, y))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("max", [1, 0, 0]), ("min", [1, 1, 0])])
+def test_true_is_less_than_false(name, expected):
+    text = f"""func.func @main(%x: T, %y: T) -> T {{
+      %r = linalg.{name} ins(%x, %y : T, T) outs(%x : T) -> T
+      return %r : T
+    }}""".replace("T", "tensor<3xi1>")
+    (result,) = run_text(text, array("i1", [1, 1, 0]), array("i1", [1, 0, 0]))
+    assert_identical(result, array("i1", expected))
+
+
+def test_an_unsigned_pooling_into_floats():
+    text = """func.func @main(%x: tensor<1x2x1xi8>, %w: tensor<2xi8>, %y: T) -> T {
+      %r = linalg.pooling_nwc_max_unsigned ins(%x, %w : tensor<1x2x1xi8>, tensor<2xi8>) outs(%y : T) -> T
+      return %r : T
+    }""".replace("T", "tensor<1x1x1xf32>")
+    (result,) = run_text(text, array("i8", [[[-1], [3]]]), array("i8", [0, 0]), array("f32", [[[-5]]]))
+    assert result.item() == 255

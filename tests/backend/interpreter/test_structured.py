@@ -94,3 +94,20 @@ def test_irees_programs_pass_before_and_after(shared):
     originals = list(cases(shared / "corpus/iree/e2e"))
     assert len(originals) == 67
     assert [error for case in (*originals, *optimized(originals)) if (error := failure(case))] == []
+
+
+def test_a_slice_may_run_backwards():
+    text = """func.func @main(%x: tensor<5xi8>, %step: index) -> tensor<3xi8> {
+      %r = tensor.extract_slice %x[4] [3] [%step] : tensor<5xi8> to tensor<3xi8>
+      return %r : tensor<3xi8>
+    }"""
+    (result,) = run_text(text, array("i8", range(5)), array("index", -2))
+    assert result.tolist() == [4, 2, 0]
+
+
+def test_a_scale_keeps_only_its_exponent():
+    text = """func.func @main(%x: f16, %scale: f32) -> f32 {
+      %r = arith.scaling_extf %x, %scale : f16, f32 to f32
+      return %r : f32
+    }"""
+    assert run_text(text, array("f16", 3), array("f32", 7.5))[0].item() == 12
