@@ -5,6 +5,8 @@ import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 from eqsat_opt.backend.folding import evaluate_literals
@@ -25,6 +27,9 @@ from eqsat_opt.ir.location import Error, Source, diagnostic
 from eqsat_opt.ir.operations import Module
 from eqsat_opt.settings import VIEWS, Settings, Target
 from eqsat_opt.statistics import Statistics, timed
+
+_LIKELY_TO_FOLD = 300_000
+"""Characters. The rules then run long enough to import the interpreter meanwhile."""
 
 _log = logging.getLogger(__name__)
 
@@ -142,6 +147,8 @@ class _Run:
             only_rules=settings.only_rules,
             trace=self.trace,
         )
+        if len(self.source.text) > _LIKELY_TO_FOLD:
+            supervisor.meanwhile.append(partial(import_module, "eqsat_opt.backend.interpreter"))
         self._reject(engine.optimize(self._modules))
         if "listed-cost" in program.vocabulary.functions:
             from eqsat_opt.devices import choose_devices

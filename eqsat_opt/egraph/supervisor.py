@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
@@ -16,6 +16,8 @@ from eqsat_opt.egraph.limits import StopReason
 from eqsat_opt.egraph.terms import Focus, Row
 
 _POLL_SECONDS = 0.025
+_MALLOC_TUNING = "glibc.malloc.tcache_count=1000"
+"""egglog frees and allocates small blocks all the time. This makes compiling rules an eighth quicker."""
 _POLLS_BEFORE_WATCHING_MEMORY = 10
 """A run that waits no longer than this is spared the import of psutil."""
 
@@ -44,6 +46,8 @@ class Supervisor:
         self.deadline = float("inf")
         self.memory_bytes = float("inf")
         self.polls = 0
+        self.meanwhile: list[Callable[[], object]] = []
+        """Work for the first long wait."""
         self._start()
 
     def __enter__(self) -> Self:
@@ -92,7 +96,7 @@ class Supervisor:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},
+            env={"GLIBC_TUNABLES": _MALLOC_TUNING, **os.environ, "PYTHONPATH": os.pathsep.join(path)},
         )
         self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.receiver = threading.Thread(
@@ -148,6 +152,8 @@ class Supervisor:
             return None
         import psutil
 
+        while self.meanwhile:
+            self.meanwhile.pop()()
         with contextlib.suppress(psutil.Error):
             if psutil.Process(self.process.pid).memory_info().rss > self.memory_bytes:
                 return StopReason.MEMORY_LIMIT

@@ -13,6 +13,7 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Collection, Mapping
+from operator import call
 from typing import Any
 
 from eqsat_opt.egraph.terms import CLASS_SORTS, ClassId, Focus, Row, Term
@@ -92,12 +93,7 @@ class _Reader:
         inputs = [self.decoder(sort) for sort in table.input_sorts]
         output = self.decoder(table.output_sort)
         return [
-            (
-                tuple([decode(value) for decode, value in zip(inputs, row.inputs, strict=True)]),
-                output(row.output),
-            )
-            for row in rows
-            if not row.subsumed
+            (tuple(map(call, inputs, row.inputs)), output(row.output)) for row in rows if not row.subsumed
         ]
 
     def decoder(self, sort: str) -> Callable[[Any], Any]:
