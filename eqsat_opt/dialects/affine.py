@@ -144,7 +144,7 @@ def _write_subscripts(op: Operation) -> str:
     return f"[{_VARIABLE.sub(lambda match: spellings[match[1]], text)}]"
 
 
-def mentioned_operands(op: Operation) -> list[Value]:
+def _mentioned_operands(op: Operation) -> list[Value]:
     """The operands of a load or a store, as often and in the order that its custom form names them."""
     map, start = op.attributes["map"], operand_spans(op)["map"].start
     mentions = _VARIABLE.findall(" ".join(str(result) for result in map.results))
@@ -160,7 +160,7 @@ _ACCESS = Form(
     (_MAP,),
     is_pure=False,
     clauses=(
-        Clause("subscripts", _read_subscripts, _write_subscripts, ("map",), mentioned_operands),
+        Clause("subscripts", _read_subscripts, _write_subscripts, ("map",), _mentioned_operands),
         LOADED,
         STORED,
     ),

@@ -5,20 +5,15 @@ Each value has one variable, or the expression of its `affine.apply`, so rules c
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import permutations
 from typing import NamedTuple
 
-from eqsat_opt.dialects.affine import ACCESSES, operand_spans, reapply
-from eqsat_opt.dialects.signatures import INDEX
-from eqsat_opt.egraph.affine import CONSTRUCTORS, best_expressions, to_term
+from eqsat_opt.dialects.affine import operand_spans
+from eqsat_opt.egraph.affine import CONSTRUCTORS, to_term
 from eqsat_opt.egraph.bodies import constant_of
-from eqsat_opt.egraph.costs import call_cost
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
-from eqsat_opt.egraph.snapshot import Snapshot
-from eqsat_opt.egraph.terms import ClassId
 from eqsat_opt.ir.affine import (
     AffineAttribute,
     AffineExpr,
@@ -27,16 +22,12 @@ from eqsat_opt.ir.affine import (
     Dim,
     Negation,
     Symbol,
-    cost,
     parts_of,
-    substitute,
 )
 from eqsat_opt.ir.operations import Block, Operation, Value
 
-TABLES = ("affine-use", "at-most")
-
 # Variables are numbered from here, which keeps them apart from those of the file's maps.
-_FIRST_VARIABLE = 10_000
+FIRST_VARIABLE = 10_000
 # A longer composition is left for the next round, as it can double with each link.
 _MOST_PARTS = 100
 _EXTREMES = {
@@ -71,7 +62,9 @@ class Place(NamedTuple):
     """The outermost block that only loops and branches lie between."""
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
+    """A map or a set of an op, by the name of its attribute."""
+
     op: Operation
     name: str
     realm: Block
@@ -81,14 +74,6 @@ class _Use(NamedTuple):
     is_plain: bool
 
 
-class _Sources(NamedTuple):
-    """Of an `affine.apply` that may be composed."""
-
-    values: set[Value]
-    cost: int
-    """What a user may spend on it, which is nothing if it will stay."""
-
-
 class AffineUses:
     """Ops are added in the order of the text. In another realm, a value is a variable with no range."""
 
@@ -96,14 +81,14 @@ class AffineUses:
         self, facts: Facts, number: Callable[[Block, Value], int], homes: Mapping[Value, Place]
     ) -> None:
         self.facts, self.number, self.homes = facts, number, homes
-        self.uses: dict[tuple[Operation, str], _Use] = {}
+        self.uses: dict[tuple[Operation, str], Use] = {}
         self.result_count = 0
         self.positions: dict[tuple[Value, Block], int] = {}
         self.unstated: dict[tuple[Value, Block], Block] = {}
         self.sizes: dict[tuple[Value, Block], int] = {}
         """How many parts each composed `affine.apply` has."""
         self.users: dict[Value, list[Operation]] = defaultdict(list)
-        self.is_cut_short = self.has_composed = False
+        self.is_cut_short = False
         self.dims: set[Value] = set()
         """The values that some op takes as dimensions."""
 
@@ -118,11 +103,11 @@ class AffineUses:
                 _Text(write_term(to_term(expr))) if is_plain else self._text(expr, attribute, operands, place)
                 for expr in attribute.results
             ]
-            self.uses[op, name] = _Use(op, name, place.realm, self.result_count, texts, is_plain)
+            self.uses[op, name] = Use(op, name, place.realm, self.result_count, texts, is_plain)
             for text in texts:
                 self._state("affine-use", _number(self.result_count), text)
                 self.result_count += 1
-            for a, b in permutations(texts, 2) if _extreme_of(op, name) else ():
+            for a, b in permutations(texts, 2) if extreme_of(op, name) else ():
                 self._state("affine-rivals", a, b)
             if is_pure(op) and (whole := self._whole(op, name)):
                 self._state("affine-result", self._value(op.results[0]), whole)
@@ -147,14 +132,14 @@ class AffineUses:
         for (value, realm), block in self.unstated.items():
             position = self.positions[value, realm]
             is_dim = value in self.dims or value in counters
-            variable = _call("Dim" if is_dim else "Symbol", _number(_FIRST_VARIABLE + position))
+            variable = _call("Dim" if is_dim else "Symbol", _number(FIRST_VARIABLE + position))
             known = self._value(value, None if self.homes[value].realm is realm else block)
             self._state("affine-variable", _call("Operand", _number(position)), variable, known)
         self.unstated.clear()
 
     def _offer_composition(self, op: Operation, place: Place, text: _Text) -> None:
         map, key = op.attributes["map"], (op.results[0], place.realm)
-        operands = [_operand_of(part, map, op.operands) for part in _variables(map.results[0])]
+        operands = [_operand_of(part, map, op.operands) for part in variables_in(map.results[0])]
         size = sum(1 for _ in parts_of(map.results[0])) + sum(
             self.sizes.get((x, place.realm), 0) for x in operands
         )
@@ -179,9 +164,9 @@ class AffineUses:
     def _whole(self, op: Operation, name: str) -> _Text | None:
         """The one result of a map, or the least or the greatest of several."""
         use = self.uses.get((op, name))
-        if use is None or not (len(use.texts) == 1 or (use.texts and _extreme_of(op, name))):
+        if use is None or not (len(use.texts) == 1 or (use.texts and extreme_of(op, name))):
             return None
-        return reduce(lambda a, b: _call(_extreme_of(op, name), a, b), use.texts)
+        return reduce(lambda a, b: _call(extreme_of(op, name), a, b), use.texts)
 
     def _text(
         self, expr: AffineExpr, attribute: AffineAttribute, operands: Sequence[Value], place: Place
@@ -196,53 +181,9 @@ class AffineUses:
                 return _call(CONSTRUCTORS[operator], *sides)
         return self._operand(_operand_of(expr, attribute, operands), place)
 
-    def rewrite(self, snapshot: Snapshot) -> set[Operation]:
-        """Gives each op the cheapest form of its map, if that gains anything. Returns those that have it."""
-        owners: dict[int, ClassId] = dict(args for args, _ in snapshot.tables["affine-use"])
-        best = best_expressions(snapshot.classes, owners.values())
-        at_most = {args for args, _ in snapshot.tables["at-most"]}
-        values = {_FIRST_VARIABLE + position: value for (value, _), position in self.positions.items()}
-        sources: dict[tuple[Value, Block], _Sources] = {}
-        rewritten = set()
-        for op, name, realm, first, texts, is_plain in self.uses.values():
-            given, operands = op.attributes[name], op.operands[operand_spans(op)[name]]
-            is_inline = op.name in ACCESSES
-            alone = [expr if is_inline else snapshot.simplified.get(expr, expr) for expr in given.results]
-            inner = [sources[value, realm] for value in set(operands) if (value, realm) in sources]
-            available = set(operands).union(*(item.values for item in inner))
-            budget = sum(map(cost, alone)) + sum(item.cost for item in inner)
-            if op.results and (op.results[0], realm) in self.sizes:
-                goes = self._pays_to_go(op, len(available), budget, any(map(_divisions, alone)))
-                sources[op.results[0], realm] = _Sources(available, budget if goes else 0)
-            classes = [owners[first + position] for position in range(len(texts))]
-            kept = _undominated(classes, at_most, _extreme_of(op, name))
-            if not all(classes[position] in best for position in kept):
-                continue
-            rewritten.add(op)
-            op.attributes = {**op.attributes, name: given.with_results(alone)}
-            exprs = [best[classes[position]] for position in kept]
-            used = sorted({part for expr in exprs for part in _variables(expr)}, key=_order)
-            new = [values[variable.position] for variable in used if variable.position in values]
-            is_usable = not is_plain and len(new) == len(used) and available.issuperset(new)
-            price, is_linear = sum(map(cost, exprs)), not any(map(_divisions, exprs))
-            gains = price < sum(map(cost, alone)) or set(new) != set(operands) or len(kept) < len(alone)
-            if is_usable and gains and (price <= budget or (is_inline and is_linear)):
-                reapply(op, name, _over(used, given, exprs), new)
-                self.has_composed |= bool(inner)
-            elif len(kept) < len(alone):
-                reapply(op, name, given.with_results([alone[position] for position in kept]), operands)
-        return rewritten
 
-    def _pays_to_go(self, apply: Operation, operand_count: int, price: int, divides: bool) -> bool:
-        """Whether its users can all take over its work, for no more than it costs."""
-        users = self.users[apply.results[0]]
-        if any(not operand_spans(user) for user in users) or (divides and len(users) > 1):
-            return False
-        whole, least = (call_cost(apply.name, {}, [INDEX] * count, [INDEX]) for count in (operand_count, 1))
-        return sum(user.name not in ACCESSES for user in users) * (price + whole - least) <= price + whole
-
-
-def _extreme_of(op: Operation, name: str) -> str:
+def extreme_of(op: Operation, name: str) -> str:
+    """The constructor for what the op takes of the map's results, if it takes the least or the greatest."""
     return _EXTREMES.get(op.name) or _EXTREMES.get(name, "")
 
 
@@ -250,12 +191,8 @@ def _operand_of(variable: Dim | Symbol, attribute: AffineAttribute, operands: Se
     return operands[variable.position + (attribute.dim_count if isinstance(variable, Symbol) else 0)]
 
 
-def _variables(expr: AffineExpr) -> Iterator[Dim | Symbol]:
+def variables_in(expr: AffineExpr) -> Iterator[Dim | Symbol]:
     return (part for part in parts_of(expr) if isinstance(part, Dim | Symbol))
-
-
-def _order(variable: Dim | Symbol) -> tuple[bool, int]:
-    return isinstance(variable, Symbol), variable.position
 
 
 def _has_known_divisors(attribute: AffineAttribute, operands: Sequence[Value]) -> bool:
@@ -267,31 +204,8 @@ def _has_known_divisors(attribute: AffineAttribute, operands: Sequence[Value]) -
             return literal is not None and literal.text.isdecimal() and 0 < int(literal.text[:20]) < 2**63
         return isinstance(divisor, Constant) and divisor.value > 0
 
-    return all(is_positive(part.right) for expr in attribute.results for part in _divisions(expr))
+    return all(is_positive(part.right) for expr in attribute.results for part in divisions_in(expr))
 
 
-def _divisions(expr: AffineExpr) -> list[Binary]:
+def divisions_in(expr: AffineExpr) -> list[Binary]:
     return [part for part in parts_of(expr) if isinstance(part, Binary) and part.operator.isalpha()]
-
-
-def _undominated(classes: Sequence[ClassId], at_most: Collection[object], extreme: str) -> list[int]:
-    """The positions of the results that are needed. Of equal ones, the first is."""
-    kept = list(range(len(classes)))
-    for position in reversed(range(len(classes))) if extreme else ():
-        pairs = ((classes[other], classes[position]) for other in kept if other != position)
-        if any((pair if extreme == "Least" else pair[::-1]) in at_most for pair in pairs):
-            kept.remove(position)
-    return kept
-
-
-def _over(
-    variables: Sequence[Dim | Symbol], like: AffineAttribute, exprs: Sequence[AffineExpr]
-) -> AffineAttribute:
-    """A map or a set of `exprs`, in which `variables` are numbered from 0."""
-    dim_count = sum(isinstance(variable, Dim) for variable in variables)
-    renamed: Mapping[int, AffineExpr] = {
-        variable.position: Dim(position) if position < dim_count else Symbol(position - dim_count)
-        for position, variable in enumerate(variables)
-    }
-    results = tuple(substitute(expr, renamed, renamed) for expr in exprs)
-    return replace(like, dim_count=dim_count, symbol_count=len(variables) - dim_count, results=results)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from eqsat_opt.dialects import FORMS
+from eqsat_opt.dialects.affine import operand_spans
+from eqsat_opt.dialects.signatures import INDEX
 from eqsat_opt.egraph.affine_attributes import affine_in_use
 from eqsat_opt.egraph.bodies import constant_of
 from eqsat_opt.egraph.costs import FREE, body_flops, call_cost, constant_cost, generic_cost
@@ -58,7 +60,13 @@ def _built_in_cost(op: Operation, prices: Prices, extent: Any) -> int:
     if is_pure and op.is_decoded and op.name not in FREE and op.results:
         return prices.factors.get(op.name, 1) * call_cost(op.name, op.attributes, operands, results)
     inner = (inner for region in op.regions for block in region.blocks for inner in block.operations)
-    return operations_cost(inner, prices, extent)
+    return operations_cost(inner, prices, extent) + _start_cost(op, operands)
+
+
+def _start_cost(op: Operation, operands: list[Type]) -> int:
+    """An `affine.for` applies the map of its lower bound. If it runs once, that is what is left of it."""
+    span = operand_spans(op).get("lowerBoundMap")
+    return 0 if span is None else call_cost("affine.apply", {}, operands[span], [INDEX])
 
 
 def _types(values: Sequence[Value], extent: Any) -> list[Type]:

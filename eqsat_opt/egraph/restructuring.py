@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, MutableMapping
 from eqsat_opt.dialects.affine import operand_spans
 from eqsat_opt.dialects.linalg import SEGMENTS
 from eqsat_opt.dialects.signatures import INDEX
-from eqsat_opt.egraph import affine_uses
+from eqsat_opt.egraph import affine_rewriting
 from eqsat_opt.egraph.dead_code import is_pure
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.structure import COUNTED_LOOPS, Structure, effects_of, switch_cases
@@ -16,7 +16,7 @@ from eqsat_opt.ir.operations import Block, Operation, Region, Value
 from eqsat_opt.ir.regions import is_open, last_of
 
 REQUESTS = (
-    *affine_uses.TABLES,
+    *affine_rewriting.TABLES,
     "runs-once",
     "never-runs",
     "forwards",
@@ -63,8 +63,9 @@ class Restructuring:
         self.has_work = bool(structure.ops or structure.affine.uses)
         self.affine_operands = structure.operands
         self.looks_again = bool(rows["look-again"])
-        self.simplified = structure.affine.rewrite(snapshot) if structure.affine.uses else set()
-        self.composes_more = structure.affine.is_cut_short and structure.affine.has_composed
+        maps = affine_rewriting.AffineRewriting(structure.affine, snapshot)
+        self.simplified = maps.apply()
+        self.composes_more = structure.affine.is_cut_short and maps.has_composed
         self.replacements: dict[Value, Value] = {}
         self.watched: set[Value] = set()
         """The values that an op uses which the rules may know."""
@@ -90,9 +91,10 @@ class Restructuring:
 
     def _region(self, region: Region, seen: ChainMap[Hashable, Operation]) -> None:
         for block in region.blocks:
-            given, block.operations, own = block.operations, [], seen.new_child()
-            for op in given:
-                self._visit(op, block, own) if block.is_ordered else block.operations.append(op)
+            if block.is_ordered:
+                given, block.operations, own = block.operations, [], seen.new_child()
+                for op in given:
+                    self._visit(op, block, own)
 
     def _visit(self, op: Operation, block: Block, seen: ChainMap[Hashable, Operation]) -> None:
         """Appends what is left of `op` to `block`."""

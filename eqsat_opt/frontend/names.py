@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from lark import Token
 
 from eqsat_opt.dialects.functions import FUNCTIONS, SHORT_NAMES
+from eqsat_opt.frontend.binders import Known, is_binder, is_in_dialect_body
 from eqsat_opt.frontend.scanner import without_comments
 from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.operations import BINDER_SLOT, OPERAND_SLOT, REGION_SLOT, Block, Operation, Region, Value
-from eqsat_opt.ir.syntax import STRING, SUFFIX_NAME, SYMBOL, group_end, split_list
+from eqsat_opt.ir.syntax import STRING, SUFFIX_NAME, split_list
 from eqsat_opt.ir.types import Type
 
 MAX_RESULTS = 1_000_000
@@ -19,15 +20,7 @@ MAX_RESULTS = 1_000_000
 _NAME = re.compile(rf"{STRING}|//.*|%({SUFFIX_NAME})(?:\s*#(\d{{1,9}}))?", re.ASCII)
 _RESULT = re.compile(rf"%({SUFFIX_NAME})(?: ?: ?(0x[\dA-Fa-f]+|\d+))?", re.ASCII)
 _ARGUMENT = re.compile(rf"%({SUFFIX_NAME}) ?: ?(.+?)(?: ?\b(loc ?\(.*\)))?", re.ASCII)
-_FUNCTION_HEADER = re.compile(rf"(?:\s|//.*|\w+\s)*+{SYMBOL}\s*\(")
-_DIALECT_BODY = re.compile(r"[#!][\w$.\-]+<")
 _SUCCESSOR = re.compile(rf"\^{SUFFIX_NAME}", re.ASCII)
-_EMPTY_BRACES = re.compile(r"\{\s*\}")
-# `%i = %lower`, `(%i, %j) = (...)` and `(%i, %j) in (...)`.
-_BINDS_AFTER = re.compile(r"\s*=(?!=)|[\s,%\w$.\-]*\)\s*(?:=|in\b)")
-_USES_BEFORE = re.compile(
-    r"(?:=|\b(?:to|step)|\b(?:ins|outs)\s*\([^()]*|^|(?:=|\b(?:to|step))\s*\([^()]*)\s*$"
-)
 
 
 @dataclass
@@ -138,9 +131,10 @@ class NameResolver:
             if near and near.is_reached:
                 op.operands.append(near.values[0])
                 return OPERAND_SLOT
-            if self._find(name) is None and _is_in_dialect_body(match):
+            known = self._known(name)
+            if known is Known.NOWHERE and is_in_dialect_body(match):
                 return match[0]
-            if name not in header.definitions and self._is_binder(match, raw):
+            if name not in header.definitions and is_binder(match, raw, known):
                 header.definitions[name] = _Definition([Value(name=name)], None, True)
             if name in header.definitions:
                 op.binders.append(header.definitions[name].values[0])
@@ -150,31 +144,14 @@ class NameResolver:
 
         return _NAME.sub(slot, piece.value)
 
-    def _is_binder(self, match: re.Match[str], raw: RawOperation) -> bool:
-        """Whether an op's header defines this name for its regions, as `scf.for %i = ...` does."""
-        first, text = raw.pieces[0], match.string
-        if raw.name.startswith('"'):
-            return False
-        if raw.name.endswith("func") and not raw.name.endswith("_func"):
-            return isinstance(first, Token) and _FUNCTION_HEADER.match(first) is not None
-        definition = self._find(match[1])
-        if definition and definition[1].is_reached:
-            return False
-        after = text[match.end() :]
-        if any(isinstance(piece, RawRegion) or _EMPTY_BRACES.search(piece) for piece in raw.pieces):
-            if _BINDS_AFTER.match(text, match.end()):
-                return True
-            before = text[max(0, match.start() - 200) : match.start()]
-            if _USES_BEFORE.search(before):
-                return False
-            if definition is None:
-                return True
-            # A value that comes later can be used only from another block. MLIR prints a use as
-            # `%name : type`, and an argument as `%name: type`.
-            scope, later = definition
-            return (after.lstrip() if later.block is scope.block else after).startswith(":")
-        is_declaration = raw.results is None and isinstance(first, Token) and _FUNCTION_HEADER.match(first)
-        return bool(is_declaration) and definition is None and after.lstrip().startswith(":")
+    def _known(self, name: str) -> Known:
+        found = self._find(name)
+        if found is None:
+            return Known.NOWHERE
+        scope, definition = found
+        if definition.is_reached:
+            return Known.BEFORE
+        return Known.LATER_IN_BLOCK if definition.block is scope.block else Known.IN_LATER_BLOCK
 
     def _find(self, name: str) -> tuple[_Scope, _Definition] | None:
         """The innermost definition that has been reached, or else the innermost one that comes later."""
@@ -221,9 +198,3 @@ def _reachable_labels(blocks: Sequence[RawBlock]) -> set[str | None]:
             )
             pending += _SUCCESSOR.findall(" ".join(texts))
     return reached
-
-
-def _is_in_dialect_body(name: re.Match[str]) -> bool:
-    """The body of a dialect's attribute or type may use `%` as it likes."""
-    bodies = _DIALECT_BODY.finditer(name.string, 0, name.start())
-    return any(name.start() < group_end(name.string, body.end() - 1) for body in bodies)

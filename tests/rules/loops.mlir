@@ -334,29 +334,6 @@ func.func @a_counter_stays_a_symbol_of_a_product(%m: memref<40xi32>, %x: i32) {
   return
 }
 
-// constant constant for[if[constant store][constant] minsi store for[store]]
-func.func @a_constant_symbol_stays_constant(%m: memref<8xi32>, %x: i32, %p: i1) {
-  affine.for %i = 0 to 2 {
-    %four = scf.if %p -> index {
-      %k = arith.constant 4 : index
-      memref.store %x, %m[%i] : memref<8xi32>
-      scf.yield %k : index
-    } else {
-      %two = arith.constant 2 : index
-      %k = arith.addi %two, %two : index
-      scf.yield %k : index
-    }
-    %c4 = arith.constant 4 : index
-    %c7 = arith.constant 7 : index
-    %same = arith.minsi %four, %c7 : index
-    memref.store %x, %m[%same] : memref<8xi32>
-    affine.for %j = 0 to affine_map<()[s0] -> (s0 floordiv (s0 - 2))>()[%c4] {
-      affine.store %x, %m[%j] : memref<8xi32>
-    }
-  }
-  return
-}
-
 // constant
 func.func @a_number_needs_no_type() -> i64 {
   %five = arith.constant 5

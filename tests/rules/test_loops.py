@@ -131,3 +131,35 @@ def test_an_apply_that_stays_is_not_repeated_in_its_users():
 def test_the_cost_after_is_that_of_the_printed_result():
     cost_after = optimization(TEXT).statistics.cost_after
     assert cost_after == module_cost(read(optimized(TEXT)), Prices({}))
+
+
+def test_a_loop_that_runs_once_costs_no_less_than_its_counter():
+    assert "affine.for" not in optimized(
+        'func.func @f() { affine.for %i = 3 to 4 { "a.b"(%i) : (index) -> () } return }'
+    )
+
+
+def test_a_constant_symbol_never_gives_way_to_an_equal_value_that_is_none():
+    text = """func.func @f(%m: memref<8xi32>, %x: i32, %p: i1) {
+      affine.for %i = 0 to 2 {
+        %four = scf.if %p -> index {
+          %k = arith.constant 4 : index
+          memref.store %x, %m[%i] : memref<8xi32>
+          scf.yield %k : index
+        } else {
+          %two = arith.constant 2 : index
+          %k = arith.addi %two, %two : index
+          scf.yield %k : index
+        }
+        %c4 = arith.constant 4 : index
+        %c7 = arith.constant 7 : index
+        %same = arith.minsi %four, %c7 : index
+        memref.store %x, %m[%same] : memref<8xi32>
+        affine.for %j = 0 to affine_map<()[s0] -> (s0 floordiv (s0 - 2))>()[%c4] {
+          affine.store %x, %m[%j] : memref<8xi32>
+        }
+      }
+      return
+    }"""
+    *_, inner = (op for op in read(optimized(text)).body.walk() if op.name == "affine.for")
+    assert [value.definer.name for value in inner.operands] == ["arith.constant"]
