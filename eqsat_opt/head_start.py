@@ -30,8 +30,10 @@ def head_start(source: Source, settings: Settings) -> Iterator[HeadStart]:
             yield HeadStart(supervisor)
             return
         started = time.monotonic()
-        program = load_program(settings.rules, settings.fast_math, source.text)
+        # A model is searched for hundreds of names, and has few distinct words.
+        words = " ".join(set(source.text.split()))
+        program = load_program(settings.rules, settings.fast_math, words)
         if not program.has_users_facts:
-            program = program.expecting(source.text)
+            program = program.expecting(words)
             supervisor.prepare(program.script_for("").text, PROGRAM_NAME)
         yield HeadStart(supervisor, program, time.monotonic() - started)

@@ -48,17 +48,18 @@ def extract(problem: Problem, deadline: float) -> Choice | None:
     settled = _settle(problem, options)
     if not all(root in settled for root in problem.roots):
         return None
-    starts = [settled]
+    choices = [in_use(settled, problem.roots)]
     if any(len(choices) > 1 for choices in options.values()):
         options = _among(options, settled)
         given = _settle(problem, {owner: _as_given(problem, owner, options[owner]) for owner in settled})
         starts = [given, settled] if len(given) == len(settled) and given != settled else [settled]
-        promising = starts
+        choices[:0] = [in_use(start, problem.roots) for start in starts[:-1]]
         if len(settled) > _MOST_CLASSES_POLISHED_TWICE:
-            promising = [min(starts, key=lambda start: cost_of(in_use(start, problem.roots)))]
-        starts += [polished(options, start, problem.roots, deadline) for start in promising]
-    choices = [in_use(choice, problem.roots) for choice in starts]
-    return min((choice for choice in choices if is_in_time(problem, choice)), key=cost_of, default=None)
+            starts = [starts[choices.index(min(choices, key=cost_of))]]
+        choices += [
+            in_use(polished(options, start, problem.roots, deadline), problem.roots) for start in starts
+        ]
+    return next((choice for choice in sorted(choices, key=cost_of) if is_in_time(problem, choice)), None)
 
 
 def reachable(problem: Problem) -> dict[ClassId, list[Option]]:
@@ -79,6 +80,8 @@ def computable(problem: Problem) -> dict[ClassId, list[Option]]:
 
 
 def _among(options: Mapping[ClassId, list[Option]], settled: Choice) -> dict[ClassId, list[Option]]:
+    if len(settled) == len(options):
+        return {owner: options[owner] for owner in settled}
     return {
         owner: [option for option in options[owner] if all(child in settled for child in option.children)]
         for owner in settled
@@ -119,9 +122,9 @@ def _settle(problem: Problem, options: Mapping[ClassId, list[Option]]) -> Choice
             missing, preference, number = waiting
             if not missing and owners[number] not in choice:
                 option = options[owners[number]][preference]
-                total = option.cost + sum([tree_costs[child] for child in option.children])
+                total = sum(map(tree_costs.__getitem__, option.children), option.cost)
                 heapq.heappush(
-                    queue, (total, preference, number, max([ready[child] for child in option.children]))
+                    queue, (total, preference, number, max(map(ready.__getitem__, option.children)))
                 )
     return choice
 
