@@ -74,6 +74,8 @@ SIMPLIFIED = {
         lambda x, y: (spread(x) * spread(y) + 2).op("tanh"),
         "add broadcast_in_dim constant multiply tanh",
     ),
+    "maximum_of_one": ("4x1xf32", lambda x: x.reduce([1], "maximum", -inf), "reshape"),
+    "integer_sum_of_one": (I, lambda x: x.reduce([]), ""),
     "dynamic": ("?xf32", lambda x: -(-x.max(x)), ""),  # noqa: B002
 }
 
@@ -107,6 +109,8 @@ KEPT = {
     "product_over": (I, lambda x, y, z: x * y / z, "divide multiply"),
     "integer_over_itself": (I, lambda x: x / x, "divide"),
     "and_one": (I, lambda x: x & 1, "and constant"),
+    "float_sum_of_one": ("4x1xf32", lambda x: x.reduce([1]), "constant reduce"),
+    "sum_of_one_from_ten": ("4x1xi32", lambda x: x.reduce([1], init=10), "constant reduce"),
     "dynamic_minus_itself": ("?xi32", lambda x: x - x, "subtract"),
 }
 
