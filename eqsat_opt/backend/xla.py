@@ -65,6 +65,10 @@ def compiled(module: Module, function: Operation, refines: bool = False) -> Exec
         # jaxlib does not refuse these: it crashes.
         if any(value.type.element.startswith("f6E") for value in (*op.operands, *op.results)):
             raise Error("XLA has no floats of 6 bits", op.location)
+        if refines and op.dialect == "mhlo":
+            raise Error(
+                "XLA takes dynamic shapes only in StableHLO: use --legalize-to=stablehlo first", op.location
+            )
     text = print_module(_program(module, function, checks), generic=True)
     execute = _reporting(function, "compile", lambda: _compile(text, refines))
 

@@ -34,6 +34,12 @@ def test_a_failed_check_is_an_error():
         run(CHECKED, "f", array("i64", [1, 2]))
 
 
+def test_dynamic_mhlo_is_refused_with_the_remedy():
+    text = "func.func @f(%x: T) -> T { %r = mhlo.abs %x : T  return %r : T }".replace("T", "tensor<?xf32>")
+    with pytest.raises(Error, match="--legalize-to=stablehlo"):
+        run(text, "f", array("f32", [1]))
+
+
 def test_a_refusal_is_located():
     with pytest.raises(
         Error, match=r"input.mlir:2:1: error: XLA cannot compile @unrelated: .*unregistered dialect"
