@@ -161,6 +161,9 @@ def _parsed(elements: Sequence[str], dtype: DType) -> Array:
     is_pattern = np.array(["x" in element for element in elements], bool)
     # MLIR too reads a decimal as an f64 first.
     decimals = np.array([0.0 if "x" in element else float(element) for element in elements])
+    if dtype.name == "float8_e8m0fnu":
+        # It has no zero, and MLIR reads what would round to one as its least element.
+        decimals[np.abs(decimals) <= 2.0**-128] = 2.0**-127
     values = rounded(decimals, dtype)
     values[is_pattern] = _patterns([element for element in elements if "x" in element], dtype)
     return values

@@ -22,6 +22,10 @@ def value(text, type):
     return array_of(Literal(text, Type.parse(type)))
 
 
+def test_a_zero_in_a_type_without_one_is_its_least_element():
+    assert value("dense<[0.0, -0.0]>", "tensor<2xf8E8M0FNU>").tobytes() == bytes(2)
+
+
 @pytest.mark.parametrize("shape", [(), (0, 2), (9, 10), (3, 100)])
 @pytest.mark.parametrize("element", ELEMENTS.split())
 def test_every_bit_survives_a_literal(element, shape):
