@@ -1,6 +1,6 @@
 """Measures eqsat-check: breaks the shipped rewrites in small ways, and counts the mutants that it refutes.
 
-    python -m benchmarks.mutants [RULES.egg ...] [--share 0.06] [--samples 48]
+    python -m benchmarks.mutants [RULES.egg ...] [--share 0.06] [--seed 0] [--samples 48]
 
 Many mutants stay true. Those that the checker proves count as such, and so do those that
 benchmarks/true_mutants.txt lists. Every other mutant that is not refuted counts as missed.
@@ -103,7 +103,7 @@ def outcome(supervisor, book, original, mutant, samples):
     # A false fact may show only in the rule that acts on it.
     return (
         "refuted"
-        if any(item.counterexample for item in checker.tester.evidence.values())
+        if any(item.counterexample for item in checker.inquiry.evidence.values())
         else str(verdict.status)
     )
 
@@ -111,6 +111,7 @@ def outcome(supervisor, book, original, mutant, samples):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--share", type=float, default=0.06, help="of all mutants, chosen by their names")
+    parser.add_argument("--seed", type=int, default=0, help="each takes the next such share")
     parser.add_argument("--samples", type=int, default=48)
     parser.add_argument("--only", nargs="+", default=[""], help="the mutants whose names hold one of these")
     parser.add_argument("files", nargs="*", type=Path, default=sorted(packaged_folder().glob("*.egg")))
@@ -124,7 +125,7 @@ def main():
             own = [item for item in book.clauses if book.is_rewrite(item) and not item.is_core]
             for clause in (item for item in own if book.location_of(item).source.name == str(path)):
                 for name, mutant in mutants(book, clause).items():
-                    is_chosen = zlib.crc32(name.encode()) < options.share * 2**32
+                    is_chosen = zlib.crc32(name.encode()) // (options.share * 2**32) == options.seed
                     if is_chosen and any(word in name for word in options.only):
                         status = outcome(supervisor, book, clause, mutant, options.samples)
                         kind = "true" if status == "proved" or name in known else "missed"

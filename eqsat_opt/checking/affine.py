@@ -50,6 +50,12 @@ class Points(dict[Term, tuple[Any, Any]]):
             values[1] = np.where(is_defined, values[1], 1)
         return MEANINGS[term.name](*values), is_defined
 
+    def may_hold(self, claim: Claim) -> bool:
+        try:
+            return isinstance(self.judge(claim), Holds)
+        except NoMeaning:
+            return True
+
     def judge(self, claim: Claim) -> Finding:
         (left, is_asked), (right, is_defined) = self[claim.left], self[claim.right]
         if not claim.is_directed:

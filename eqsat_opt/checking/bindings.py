@@ -1,6 +1,6 @@
 """Values for a query's variables. Each is checked against the query, and what follows is bound too."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from eqsat_opt.checking.primitives import Mismatch, Primitives, Unknown
@@ -113,16 +113,21 @@ class Bindings:
         if atom is None:
             yield
             return
-        count = len(self.values)
         for row in rows:
-            try:
-                for arg, value in zip((*atom.args, atom.result), row, strict=True):
-                    self.bind(arg, value)
-            except Mismatch:
-                pass
-            else:
+            for _ in self.trying((*atom.args, atom.result), row):
                 yield from self.solutions()
-            self.undo(count)
+
+    def trying(self, args: Sequence[Any], values: Sequence[Any]) -> Iterator[None]:
+        """Yields once if the query allows these values, and then takes them back."""
+        count = len(self.values)
+        try:
+            for arg, value in zip(args, values, strict=True):
+                self.bind(arg, value)
+        except Mismatch:
+            pass
+        else:
+            yield
+        self.undo(count)
 
     def _next_choice(self) -> tuple[Atom | None, list[tuple[Any, ...]]]:
         if atom := min(self.open_lookups(), key=lambda atom: len(self.tables[atom.head]), default=None):

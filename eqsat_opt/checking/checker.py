@@ -1,6 +1,6 @@
 """From evidence and proofs to one verdict for each rule."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -8,19 +8,16 @@ from typing import TYPE_CHECKING
 from eqsat_opt.checking.definitions import Definitions
 from eqsat_opt.checking.elements import is_inexact
 from eqsat_opt.checking.evaluation import MISFIT
+from eqsat_opt.checking.inquiry import Evidence, Inquiry
 from eqsat_opt.checking.notation import counterexample_lines
 from eqsat_opt.checking.rulebook import Clause, Rulebook
 from eqsat_opt.checking.stock import Stock
-from eqsat_opt.checking.testing import Evidence, Tester
+from eqsat_opt.checking.testing import Tester
 from eqsat_opt.checking.verdicts import Status, Verdict
 from eqsat_opt.egraph.supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from eqsat_opt.checking.proofs.prover import Proof, Prover
-
-_PILOT, _ATTEMPTS = 16, 8
-# For a rule that has hardly fired: how many times its share of programs to want, and the attempts for each.
-_RETRIES = ((4, 3), (12, 3))
+    from eqsat_opt.checking.proofs.prover import Prover
 
 
 def has_solver() -> bool:
@@ -41,74 +38,20 @@ class Checker:
         self.stock = Stock(book)
         self.definitions = Definitions(book)
         self.prover = _prover(self.stock, effort)
-        self.proofs: dict[Clause, Proof] = {}
-        self.tester = Tester(supervisor, self.stock, self.definitions, effort)
+        self.supervisor = supervisor
+        self.inquiry = Inquiry(self.stock, self.definitions, effort)
 
     def verdicts(self, subjects: Sequence[Clause]) -> list[Verdict]:
         """The two directions of a birewrite share one."""
         testable = [clause for clause in subjects if not self._reason_to_skip(clause)]
         if self.prover:
-            self.proofs = {clause: self.prover.attempt(clause) for clause in testable if clause.unions}
-            self.tester.suggest = self.prover.suggestion
-            unproved = (clause for clause, proof in self.proofs.items() if not proof.is_complete)
-            self.tester.suggestions.update(
-                dict.fromkeys(unproved, self.tester.effort // 2 if self.tester.effort > 12 else 0)
-            )
+            self.inquiry.prove(self.prover, [clause for clause in testable if clause.unions])
         for is_fast_math in (False, True):
-            self._gather([clause for clause in testable if self._applies(clause, is_fast_math)], is_fast_math)
+            Tester(self.supervisor, self.inquiry, is_fast_math).test(testable)
         return [
             self._verdict(list(directions))
             for _, directions in groupby(subjects, lambda clause: self.book.location_of(clause))
         ]
-
-    def _applies(self, clause: Clause, is_fast_math: bool) -> bool:
-        """An exact rule is tried with --fast-math too, if it reads facts that only hold there."""
-        if not is_fast_math:
-            return not clause.is_fast_math
-        return any(item.is_fast_math for item in self.book.suppliers(self.book.users([clause]))) and (
-            clause.is_fast_math
-            or any(item.is_fast_math for item in self.book.suppliers([clause]))
-            or not clause.unions
-        )
-
-    def _gather(self, clauses: Sequence[Clause], is_fast_math: bool) -> None:
-        tester = self.tester
-        shares = {clause: tester.share(clause, is_fast_math) for clause in clauses}
-        for clause, proof in self.proofs.items():
-            if clause in shares and proof.is_complete:
-                # Samples are then needed only for shapes, and to see that the rule fires.
-                shares[clause] = max(shares[clause] // 3, min(shares[clause], 12))
-        # Most false rules fail on a few small programs, and then need no more.
-        has_pilot = tester.effort > 2 * _PILOT
-        first = {clause: min(share, _PILOT) if has_pilot else share for clause, share in shares.items()}
-        self._wave(first, _ATTEMPTS, is_fast_math, is_first=True)
-        self._wave(
-            {clause: share - first[clause] for clause, share in shares.items()}, _ATTEMPTS, is_fast_math
-        )
-        for factor, attempts in _RETRIES[: 1 if has_pilot else 2]:
-            shares = {
-                clause: share
-                for clause, share in shares.items()
-                if tester.evidence[clause].held < share / factor**2 * 4
-                and (factor == _RETRIES[0][0] or self.book.is_rewrite(clause))
-            }
-            self._wave({clause: factor * share for clause, share in shares.items()}, attempts, is_fast_math)
-
-    def _wave(
-        self, counts: Mapping[Clause, int], attempts: int, is_fast_math: bool, is_first: bool = False
-    ) -> None:
-        tester = self.tester
-        programs = {
-            clause: tester.generator(clause, is_fast_math).programs(count, attempts * count)
-            for clause, count in counts.items()
-            if not ((found := tester.evidence[clause].counterexample) and found.is_plain)
-        }
-        for clause, some in programs.items() if is_first else ():
-            suggested = self.proofs[clause].programs if clause in self.proofs else []
-            tester.favoured.update(*some[:2], *suggested)
-            some += suggested
-        if any(programs.values()):
-            tester.test(programs, is_fast_math)
 
     def _reason_to_skip(self, clause: Clause) -> str | None:
         if missing := self.definitions.missing_from(clause):
@@ -133,7 +76,7 @@ class Checker:
         )
 
     def _judgement(self, directions: Sequence[Clause]) -> tuple[Status, str]:
-        evidence = [self.tester.evidence[clause] for clause in directions]
+        evidence = [self.inquiry.evidence[clause] for clause in directions]
         for item in evidence:
             if item.counterexample:
                 lines = counterexample_lines(self.stock, item.counterexample)
@@ -166,9 +109,9 @@ class Checker:
         return ", ".join(f"'{clause.name}'" for clause in clauses)
 
     def _proved_scope(self, directions: Sequence[Clause], evidence: Sequence[Evidence]) -> str | None:
-        if not all(clause in self.proofs for clause in directions):
+        if not all(clause in self.inquiry.proofs for clause in directions):
             return None
-        proofs = [self.proofs[clause] for clause in directions]
+        proofs = [self.inquiry.proofs[clause] for clause in directions]
         proved = set.intersection(*(proof.proved for proof in proofs))
         if "" in proved:
             return "for all integers"
@@ -176,9 +119,8 @@ class Checker:
         if proved.isdisjoint(sampled - {"i1"} or sampled):
             return None
         reals = {element for element in proved if is_inexact(element) and proofs[0].over_reals}
-        parts = ["over the reals"] * bool(reals) + [f"for {listed_elements(proved - reals)}"] * bool(
-            proved - reals
-        )
+        parts = ["over the reals"] if reals else []
+        parts += [f"for {listed_elements(proved - reals)}"] if proved - reals else []
         rest = sampled - proved - ({"i1"} if proved - {"i1"} else set())
         return ", and ".join(parts) + (f"; only sampled for {listed_elements(rest)}" if rest else "")
 

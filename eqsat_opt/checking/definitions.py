@@ -42,9 +42,8 @@ class Definitions:
             for arg, sort in zip(patterns[0][1:], self.book.functions[ops[0]].inputs, strict=True)
             if sort == "Value"
         ]
-        is_general = len(patterns) == 1 and len({arg for arg in operands if isinstance(arg, str)}) == len(
-            operands
-        )
+        variables = {arg for arg in operands if isinstance(arg, str)}
+        is_general = len(patterns) == 1 and len(variables) == len(operands)
         is_lowering = isinstance(clause.unions[0].right, Group) and clause.makes.isdisjoint(self.unknown)
         return ops[0] if is_general and is_lowering else None
 

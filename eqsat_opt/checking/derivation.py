@@ -44,7 +44,7 @@ class Derivation:
         tables: dict[str, Table] = defaultdict(dict, self.fixed)
         for head, args, result in facts:
             tables[head][args] = result
-        is_value = self.book.functions[op.name].output == "Value"
+        is_value = self.book.sort_of(op) == "Value"
         for term in _terms_in(op if is_value else tuple(Term("Result", (op, at)) for at in range(3))):
             if term.name == "Val":
                 for name, value in type_facts(term.args[1]).items():

@@ -14,6 +14,7 @@ type Ints = tuple[int, ...]
 
 _FLOATS = (0.0, 1.0, -1.0, 2.0, 0.5, 3.0, -2.0, 4.0, 0.25, 0.1, 10.0, -0.5, 1.5, 256.0, 1e-3, 3e4)
 _LARGEST_EXTENT = 2048
+_NEAR = (0, 0, -1, 1)
 
 
 class Dice(random.Random):
@@ -29,7 +30,7 @@ class Dice(random.Random):
         """Takes in a rule's names and literals."""
         words = sorted(words)
         values = [literal_value(word) for word in words if is_literal(word)]
-        near = (value + step for value in values if type(value) is int for step in (0, 0, -1, 1))
+        near = (value + step for value in values if type(value) is int for step in _NEAR)
         self.integers = [value for value in near if abs(value) < 2**63]
         self.floats = [value for value in values if type(value) is float and math.isfinite(value)]
         self.words = [value for value in values if type(value) is str]
@@ -37,25 +38,28 @@ class Dice(random.Random):
         if any(part in word for word in self.words for part in ("complex", ".real", ".imag", ".conj")):
             self.elements.insert(2, COMPLEX)
 
+    @property
+    def named(self) -> tuple[float, ...]:
+        """The numbers in the rule, without their neighbours."""
+        return *self.floats, *self.integers[:: len(_NEAR)]
+
     def begin(self, size: float) -> None:
         """Sets the temper of one program. `size` runs from 0 to 1."""
         self.most_rank = 1 + round(3 * size**0.4) + self.chance(0.1 * size)
         self.plainness = self.choice((0.1, 0.1, 0.5, 0.9))
         named = [value for value in self.integers if 4 < value <= _LARGEST_EXTENT]
-        self.extents: Sequence[int] = self.choices(
-            [
-                (2,),
-                (3,),
-                (1,),
-                (1, 2, 3),
-                (2, 3, 4),
-                (2, 3, 4, 5, 6),
-                (0, 1, 2),
-                (1, 2, *named[:9]),
-                (1, 1, 2, 8, 17),
-            ],
-            [4, 2, 1.5, 5, 4, 3 * size, 1.5 + 3 * (0 in self.integers), 4 * bool(named), size],
-        )[0]
+        weights = [
+            ((2,), 4),
+            ((3,), 2),
+            ((1,), 1.5),
+            ((1, 2, 3), 5),
+            ((2, 3, 4), 4),
+            ((2, 3, 4, 5, 6), 3 * size),
+            ((0, 1, 2), 4.5 if 0 in self.integers else 2.5),
+            ((1, 2, *named[:9]), 4 if named else 0),
+            ((1, 1, 2, 8, 17), size),
+        ]
+        self.extents: Sequence[int] = self.choices(*zip(*weights, strict=True))[0]
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
@@ -87,10 +91,17 @@ class Dice(random.Random):
         order = self.shuffled(range(count))
         return tuple(order[order.index(dim) - 1] for dim in range(count)) if self.chance(0.4) else order
 
+    def count(self, most: int) -> int:
+        """Often all but one, which leaves room for both an order and a gap."""
+        return max(0, most - 1) if self.chance(0.35) else self.randint(0, most)
+
     def dims(self, rank: int, count: int | None = None) -> Ints:
-        """Some distinct dimensions, in ascending order more often than not."""
-        dims = self.shuffled(range(rank))[: self.randint(0, rank) if count is None else count]
-        return tuple(sorted(dims)) if self.chance(0.6) else dims
+        """Some distinct dimensions. In a plain program, they mostly ascend."""
+        dims = self.shuffled(range(rank))[: self.count(rank) if count is None else count]
+        ascending = tuple(sorted(dims))
+        if self.chance(0.3 + 0.6 * self.plainness):
+            return ascending
+        return dims[::-1] if dims == ascending else dims
 
     def small(self, *others: int, neutral: int = 0) -> int:
         return neutral if self.is_plain() else self.choice((neutral, *others))

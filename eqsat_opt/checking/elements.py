@@ -8,21 +8,10 @@ from typing import Any
 from eqsat_opt.ir.types import Type
 
 ELEMENTS = (
-    "f32",
-    "i32",
-    "i8",
-    "f16",
-    "ui8",
-    "i1",
-    "f64",
-    "i64",
-    "bf16",
-    "ui32",
-    "i16",
-    "index",
-    "ui64",
-    "ui16",
+    *("f32", "i32", "i8", "f16", "ui8", "i1", "f64", "i64"),
+    *("bf16", "ui32", "i16", "index", "ui64", "ui16"),
 )
+"""The likeliest first."""
 COMPLEX = "complex<f32>"
 
 # b is i1, i any other signless integer, u an unsigned one, x index, f a float and c a complex number.
@@ -65,6 +54,7 @@ _CASTS = {
     r"arith\.index_cast\w*": ("bix", "<=>"),
     r"tosa\.cast|tf\.Cast|tfl\.cast": ("bif", "<=>"),
 }
+PRECISIONS = ("DEFAULT", "HIGH", "HIGHEST")
 ORDERS = {"FLOAT": "fc", "TOTALORDER": "f", "SIGNED": "i", "UNSIGNED": "bu"}
 
 

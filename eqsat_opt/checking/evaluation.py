@@ -41,6 +41,23 @@ class Outcome(NamedTuple):
     scale: Any = 0.0
     """The largest float on the way, which says how much may have been lost by rounding."""
 
+    @property
+    def arrays(self) -> list[Array]:
+        return self.value if isinstance(self.value, list) else [self.value]
+
+    @property
+    def is_lost(self) -> Array:
+        return np.asarray(self.poison | self.trap)
+
+
+class Mode(NamedTuple):
+    in_lanes: bool = False
+    """Each input is a row of scalars, and every op is elementwise."""
+    over_reals: bool = False
+    """A result that is not finite counts as poison."""
+    in_doubles: bool = False
+    wide_sums: bool = False
+
 
 class Step(NamedTuple):
     op: Operation
@@ -80,7 +97,7 @@ class Evaluator:
         return self._steps[term, in_doubles]
 
     def _result_types(self, term: Term) -> list[Type]:
-        if self.stock.book.functions[term.name].output == "Value":
+        if self.stock.book.sort_of(term) == "Value":
             return [self.type_of(term)]
         results = (Term("Result", (term, at)) for at in range(1, 8))
         return [
@@ -130,25 +147,13 @@ def _dims(access: Term) -> list[int]:
 
 
 class Run(dict[Term, Outcome]):
-    """The outcome of each term on one set of inputs. It raises Error if an op cannot run on them.
+    """The outcome of each term on one set of inputs. It raises Error if an op cannot run on them."""
 
-    In lanes, each input is a row of scalars and every op is elementwise. Over the reals, a result that is not
-    finite counts as poison.
-    """
-
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        inputs: Mapping[Term, Array],
-        in_lanes: bool = False,
-        over_reals: bool = False,
-        in_doubles: bool = False,
-        wide_sums: bool = False,
-    ) -> None:
+    def __init__(self, evaluator: Evaluator, inputs: Mapping[Term, Array], mode: Mode) -> None:
         super().__init__({term: Outcome(array) for term, array in inputs.items()})
         self.evaluator = evaluator
-        self.in_lanes, self.over_reals, self.in_doubles = in_lanes, over_reals, in_doubles
-        self.machine = evaluator.machines[wide_sums]
+        self.mode = mode
+        self.machine = evaluator.machines[mode.wide_sums]
 
     def __missing__(self, term: Term) -> Outcome:
         outcome = self[term] = self._outcome(term)
@@ -158,7 +163,7 @@ class Run(dict[Term, Outcome]):
         match term.name:
             case "Constant":
                 array = self._constant(term.args[1])
-                return Outcome(array, self.over_reals and bool(np.isnan(doubled(array)).any()))
+                return Outcome(array, self.mode.over_reals and bool(np.isnan(doubled(array)).any()))
             case "Result":
                 whole = self[term.args[0]]
                 return whole._replace(value=whole.value[term.args[1]])
@@ -166,17 +171,18 @@ class Run(dict[Term, Outcome]):
                 return Outcome(self._blank(term))
             case name if name in (*ACCESSES, "Fused"):
                 return self._access(term)
-        op, operands = self.evaluator.step(term, self.in_doubles)
+        op, operands = self.evaluator.step(term, self.mode.in_doubles)
         given = [self[item] for item in operands]
         arrays = [item.value for item in given]
         if term.name in ELEMENTWISE:
             return self._elementwise(op, given)
-        results = self.machine.apply(op, arrays, {}, self.in_lanes)
+        results = self.machine.apply(op, arrays, {}, self.mode.in_lanes)
         # Elements move, so one that is undefined spoils them all.
-        poison, trap = (any(np.any(item[field]) for item in given) for field in (1, 2))
-        is_value = self.evaluator.stock.book.functions[term.name].output == "Value"
+        poison = any(np.any(item.poison) for item in given)
+        trap = any(np.any(item.trap) for item in given)
+        is_value = self.evaluator.stock.book.sort_of(term) == "Value"
         outcome = Outcome(results[0] if is_value else results, poison, trap)
-        if not self.over_reals:
+        if not self.mode.over_reals:
             return outcome
         sizes = [
             *(np.max(item.scale, initial=0) for item in given),
@@ -190,14 +196,14 @@ class Run(dict[Term, Outcome]):
         if (traps := undefined.traps(op.name, arrays)) is not False:
             # The interpreter would refuse the other elements too.
             arrays[1] = np.where(traps, np.ones((), arrays[1].dtype), arrays[1])
-        (result,) = self.machine.apply(op, arrays, {}, self.in_lanes)
+        (result,) = self.machine.apply(op, arrays, {}, self.mode.in_lanes)
         inherited = [item.poison for item in given]
         if elements.main_operand(op.name) and any(item is not False for item in inherited):
             inherited = [inherited[0], np.where(arrays[0], inherited[1], inherited[2])]
         flags = undefined.flags_of(op.attributes)
         poison = reduce(_either, inherited, undefined.poisons(op.name, flags, arrays, result))
         trap = reduce(_either, (item.trap for item in given), traps)
-        if not self.over_reals or kind_of(result.dtype) not in "fc":
+        if not self.mode.over_reals or kind_of(result.dtype) not in "fc":
             return Outcome(result, poison, trap)
         scale = reduce(np.maximum, (*(item.scale for item in given), *map(_size, (*arrays, result))))
         # Adding zero forgets the sign of a zero.
@@ -209,7 +215,8 @@ class Run(dict[Term, Outcome]):
         )
 
     def _constant(self, literal: Term) -> Array:
-        type, scalar = widened(type_from(literal.args[-1]), self.in_doubles), literal.args[0]
+        type = widened(type_from(literal.args[-1]), self.mode.in_doubles)
+        scalar = literal.args[0]
         literals = self.evaluator.stock.calls.literals
         is_float = elements.kind(type.element) == "f"
         if literal.name == "Splat" and scalar.name in ("Int", "Float") and is_float and type.is_static:
@@ -223,14 +230,14 @@ class Run(dict[Term, Outcome]):
                 replace(written, type=replace(written.type, shape=())) if literal.name == "Splat" else written
             )
             array = convert(array_of(stored), dtype_of(type))
-        return array if self.in_lanes else np.broadcast_to(array, type.shape)
+        return array if self.mode.in_lanes else np.broadcast_to(array, type.shape)
 
     def _blank(self, term: Term) -> Array:
         type = self.evaluator.type_of(term)
         shape = [self[term.args[0]].value.shape[dim] for dim in term.args[1]] if term.args[1:] else type.shape
         if min(shape, default=0) < 0:
             raise NoMeaning("it makes an empty tensor whose extents are not known")
-        return np.broadcast_to(convert(_FILLER, dtype_of(widened(type, self.in_doubles))), shape)
+        return np.broadcast_to(convert(_FILLER, dtype_of(widened(type, self.mode.in_doubles))), shape)
 
     def _access(self, term: Term) -> Outcome:
         """The element at each point of the loops."""

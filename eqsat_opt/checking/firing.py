@@ -23,12 +23,7 @@ class Firing:
     """It raises EgglogError if a rule fails, and Overrun if the rules do not end."""
 
     def __init__(
-        self,
-        supervisor: Supervisor,
-        stock: Stock,
-        clauses: Sequence[Clause],
-        programs: Sequence[Program],
-        keeps_order: bool,
+        self, supervisor: Supervisor, stock: Stock, clauses: Sequence[Clause], programs: Sequence[Program]
     ) -> None:
         book = stock.book
         self.stock, self.supervisor = stock, supervisor
@@ -37,32 +32,49 @@ class Firing:
         # Compiling a rule takes longer than running it on these programs.
         self.clauses = able_to_fire([*(item for item in book.clauses if item.is_core), *clauses], present)
         """A claim names its rule by its place here."""
+        others = [clause for clause in self.clauses if not clause.is_core]
+        self.unites_expressions = any(map(book.uses_normal_forms, others))
+        self.makes_facts_about_new_ops = any(item.writes and not book.only_derives(item) for item in others)
         commands = [clause.command for clause in self.clauses]
         watched = {at for at, clause in enumerate(self.clauses) if not clause.is_core}
         # Chains of facts would take a round for each link.
         early = {
             at
             for at, clause in enumerate(self.clauses)
-            if not keeps_order and book.only_derives(clause) and clause.ruleset != "analysis"
+            if not self.unites_expressions and book.only_derives(clause) and clause.ruleset != "analysis"
         }
         self.recorder = Recorder(
             supervisor, book.vocabulary, book.declarations_for(commands), commands, watched, early
         )
 
-    def records(self, is_deep: bool, is_sound: Callable[[Claim], bool] | None) -> Iterator[Record]:
-        """With `is_sound`, the rules that it never doubts unite affine expressions between rounds."""
+    def records(self, may_hold: Callable[[Claim], bool], has_definitions: bool) -> Iterator[Record]:
+        """What has been claimed, at the end or after each round."""
         self.supervisor.deadline, self.supervisor.memory_bytes = time.monotonic() + _SECONDS, _MEMORY_BYTES
         self.recorder.load(self.facts.text())
-        doubted: set[int] = set()
-        for _ in range(_ROUNDS_WITH_UNIONS if is_sound else _ROUNDS if is_deep else 1):
-            changed, rows = self.recorder.step(4 if is_sound else 1)
-            if is_sound:
-                yield (record := self.recorder.read())
-                doubted |= {claim.rule for claim in record.claims if not is_sound(claim)}
-                self.recorder.believe({claim.rule for claim in record.claims} - doubted)
-            if not changed or rows > _MOST_ROWS:
-                break
+        if self.unites_expressions:
+            yield from self._believing(may_hold)
+        else:
+            for _ in range(_ROUNDS if has_definitions or self.makes_facts_about_new_ops else 1):
+                if not self._goes_on(self.recorder.step()):
+                    break
         yield self.recorder.read()
+
+    def _believing(self, may_hold: Callable[[Claim], bool]) -> Iterator[Record]:
+        """The rules whose claims about affine expressions have all held unite those between rounds."""
+        doubted: set[int] = set()
+        for _ in range(_ROUNDS_WITH_UNIONS):
+            progress = self.recorder.step(_ROUNDS)
+            yield (record := self.recorder.read())
+            affine = (claim for claim in record.claims if self.stock.book.sort_of(claim.left) == "Expr")
+            doubted |= {claim.rule for claim in affine if not may_hold(claim)}
+            self.recorder.believe({claim.rule for claim in record.claims} - doubted)
+            if not self._goes_on(progress):
+                break
+
+    @staticmethod
+    def _goes_on(progress: tuple[bool, int]) -> bool:
+        has_changed, rows = progress
+        return has_changed and rows <= _MOST_ROWS
 
     def _facts(self, programs: Sequence[Program]) -> TermFacts:
         """What loading them as functions would tell the rules."""
@@ -73,7 +85,7 @@ class Firing:
         for program in programs:
             operands = {item for term in program for item in stock.nodes_in(term.args)}
             for term in program:
-                sort = stock.book.functions[term.name].output
+                sort = stock.book.sort_of(term)
                 if sort == "Expr" and term not in operands:
                     facts.add("affine-input", (0, term))
                 elif sort == "Value" and term not in operands:
@@ -81,7 +93,7 @@ class Firing:
                 else:
                     facts.add_term(sort, term)
             for node in stock.nodes_in(program, seen):
-                if stock.book.functions[node.name].output == "Value":
+                if stock.book.sort_of(node) == "Value":
                     self._add_value(facts, node)
         return facts
 

@@ -1,13 +1,15 @@
 """A rule's query as a flat list of atoms, in which a helper can give way to a rule that derives it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from eqsat_opt.checking.primitives import UNIT, Mismatch, literal_value
 from eqsat_opt.checking.rulebook import Clause, Rulebook
 from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, is_literal
+from eqsat_opt.egraph.terms import CLASS_SORTS
 
 
 class Variable:
@@ -43,6 +45,8 @@ class Query:
         self.aliases: dict[Variable, Any] = {}
         self.scope: Scope = {}
         self.unfolded: list[Atom] = []
+        self.helpers: tuple[Clause, ...] = ()
+        """The rules that have taken the place of those atoms."""
 
     @classmethod
     def of(cls, book: Rulebook, clause: Clause) -> Self:
@@ -71,7 +75,8 @@ class Query:
             return Variable() if expression == "_" else scope.setdefault(expression, Variable(name))
         if not expression:
             return UNIT
-        head, args = expression.head, tuple(self.add(item, scope, is_made, depth) for item in expression[1:])
+        head = expression.head
+        args = tuple(self.add(item, scope, is_made, depth) for item in expression[1:])
         if head == "=":
             for other in args[1:]:
                 self.unify(args[0], other)
@@ -104,18 +109,12 @@ class Query:
         elif first != second:
             raise Mismatch
 
-    def unfoldings(self, goal: Atom, is_fast_math: bool) -> Iterator[tuple[Clause, Group]]:
-        """The actions that could derive the atom."""
-        for clause in self.book.writers[goal.head]:
-            for action in clause.actions if is_fast_math or not clause.is_fast_math else ():
-                if isinstance(action, Group) and entry_of(action).head == goal.head:
-                    yield clause, action
-
     def unfold(self, goal: Atom, clause: Clause, action: Group) -> Self:
         """A copy in which the clause's query takes the place of the atom that its action derives."""
         other, scope, depth = self.copy(), dict[str, Any](), goal.depth + 1
         other.atoms.remove(goal)
         other.unfolded.append(goal)
+        other.helpers = (*self.helpers, clause)
         for fact in clause.query:
             other.add(fact, scope, depth=depth)
         other.add_lets(clause.actions, scope, depth)
@@ -143,12 +142,26 @@ class Query:
                 for mine, theirs in zip((*atom.args, atom.result), (*first.args, first.result), strict=True):
                     self.unify(theirs, mine)
             self.atoms = atoms
-        self.mentions: dict[Variable, list[Atom]] = defaultdict(list)
-        for atom in self.atoms:
-            for arg in dict.fromkeys((*atom.args, atom.result)):
-                if isinstance(arg, Variable):
-                    self.mentions[arg].append(atom)
+        self._index()
         return self
+
+    def _index(self) -> None:
+        self.mentions: dict[Variable, list[Atom]] = defaultdict(list)
+        self._definitions: dict[Variable, list[Atom]] = defaultdict(list)
+        self._sorts: dict[Variable, str] = {}
+        for atom in self.atoms:
+            function = self.book.functions.get(atom.head)
+            for arg in dict.fromkeys((*atom.args, atom.result)):
+                if type(arg) is Variable:
+                    self.mentions[arg].append(atom)
+                    if function and arg not in self._sorts:
+                        is_result = arg is atom.result
+                        self._sorts[arg] = (
+                            function.output if is_result else function.inputs[atom.args.index(arg)]
+                        )
+            is_pattern = function.kind == "constructor" if function else atom.head == "vec-of"
+            if is_pattern and atom.head != "Val" and type(atom.result) is Variable:
+                self._definitions[atom.result].append(atom)
 
     def _is_injective(self, head: str) -> bool:
         if self.book.is_node(head):
@@ -158,22 +171,40 @@ class Query:
     def _resolved(self, atom: Atom) -> Atom:
         return Atom(atom.head, tuple(map(self.find, atom.args)), self.find(atom.result), *atom[3:])
 
-    def definitions(self, arg: Any) -> list[Atom]:
+    def definitions(self, arg: Any) -> Sequence[Atom]:
         """The constructors and lists that a variable is matched against."""
-        return [
-            atom
-            for atom in (self.mentions.get(arg, ()) if isinstance(arg, Variable) else ())
-            if atom.result is arg and atom.head != "Val"
-            if atom.head == "vec-of" or self.book.kind(atom.head) == "constructor"
-        ]
+        return self._definitions.get(arg, ())
+
+    def definition(self, arg: Any) -> Atom | None:
+        return next(iter(self.definitions(arg)), None)
 
     def sort_of(self, variable: Variable) -> str | None:
-        for atom in self.mentions.get(variable, ()):
-            if function := self.book.functions.get(atom.head):
-                return (
-                    function.output if atom.result is variable else function.inputs[atom.args.index(variable)]
-                )
-        return None
+        return self._sorts.get(variable)
+
+    @cached_property
+    def given(self) -> list[Variable]:
+        """The values and expressions that the input must hold, since no action computes them."""
+
+        def is_computed(variable: Variable) -> bool:
+            return {atom.is_made for atom in self.definitions(variable)} == {True}
+
+        return [item for item in self.mentions if self.sort_of(item) in CLASS_SORTS and not is_computed(item)]
+
+    @cached_property
+    def roots_first(self) -> list[Variable]:
+        """The given ones: the ops that nothing uses, then the other ops, and then the rest."""
+
+        def is_operand(variable: Variable, atom: Atom) -> bool:
+            if atom.result is variable:
+                return atom.head == "vec-get"
+            return atom.head == "vec-of" or self.book.is_node(atom.head)
+
+        def lateness(variable: Variable) -> int:
+            if not self.definitions(variable):
+                return 2
+            return any(is_operand(variable, atom) for atom in self.mentions[variable] if not atom.is_made)
+
+        return sorted(self.given, key=lateness)
 
 
 def entry_of(action: Group) -> Group:

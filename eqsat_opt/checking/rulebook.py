@@ -9,7 +9,7 @@ from eqsat_opt.egraph.claims import UNITING, Union, unions_of
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.relevance import names_in
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, split_options, walk, write
-from eqsat_opt.egraph.terms import CLASS_SORTS
+from eqsat_opt.egraph.terms import CLASS_SORTS, Term
 from eqsat_opt.ir.location import Location
 
 _DECLARATIONS = ("sort", "constructor", "function", "relation", "primitive", "ruleset", "let")
@@ -53,10 +53,7 @@ class Rulebook:
         self.primitives = {str(item[1]): item[4] for item in commands if item.head == "primitive"}
         self.globals = {str(item[1]): item[2] for item in commands if item.head == "let"}
         self.clauses = [self._clause(item) for item in commands if item.head not in _DECLARATIONS]
-        self.packaged_names = {name for clause in self.clauses if clause.is_core for name in clause.reads} | {
-            "Fused",
-            "Val",
-        }
+        self.packaged_names = {"Fused", "Val"}.union(*(item.reads for item in self.clauses if item.is_core))
         expansions = (function.expansion for function in self.functions.values())
         self.shared_nodes = {expansion.head for expansion in expansions if isinstance(expansion, Group)}
         """The nodes that shorthands stand for."""
@@ -110,6 +107,9 @@ class Rulebook:
         """Empty for one of egglog's own functions."""
         return self.functions[name].kind if name in self.functions else ""
 
+    def sort_of(self, term: Term) -> str:
+        return self.functions[term.name].output
+
     def is_table(self, name: str) -> bool:
         return self.kind(name) in ("relation", "function")
 
@@ -136,6 +136,14 @@ class Rulebook:
         where = self.location_of(clause)
         return "" if clause.name.startswith(f"{where.source.name}:{where.line}") else clause.name
 
+    def matches_ops(self, clause: Clause) -> bool:
+        return any(map(self.is_node, clause.reads))
+
+    def uses_normal_forms(self, clause: Clause) -> bool:
+        """Whether it is machinery that learns of an affine expression by uniting it with another form."""
+        nodes = (self.functions[name] for name in clause.reads | clause.makes if self.is_node(name))
+        return any(node.output == "Expr" and not set(node.inputs) <= {"Expr", "i64"} for node in nodes)
+
     def only_derives(self, clause: Clause) -> bool:
         return not clause.unions and not any(map(self.is_node, clause.makes))
 
@@ -146,9 +154,7 @@ class Rulebook:
         """Whether it unites, or states an identity for a rule that only unites what it is handed."""
         if clause.unions or clause.ruleset not in ("", "fast-math") or not self.is_about_terms(clause):
             return bool(clause.unions)
-        return any(
-            user.unions and not any(map(self.is_node, user.reads)) for user in self._near_users(clause)
-        )
+        return any(user.unions and not self.matches_ops(user) for user in self._near_users(clause))
 
     def _near_users(self, clause: Clause) -> list[Clause]:
         near = list(self._others(self.readers, clause.writes))
@@ -157,7 +163,7 @@ class Rulebook:
             *(
                 far
                 for item in near
-                if not any(map(self.is_node, item.reads))
+                if not self.matches_ops(item)
                 for far in self._others(self.readers, item.writes)
             ),
         ]

@@ -1,7 +1,7 @@
 """What the terms of the generated programs refer to: their inputs, constants, bodies and types."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,11 @@ _GIVEN_TYPES = ("takes-given-type", "take-given-types")
 NOWHERE = Location(Source("<check>", ""), 0)
 
 
+# The files of one run share these.
+_derivation_of = lru_cache(maxsize=1)(Derivation)
+_unfolder_of = lru_cache(maxsize=2)(Unfolder)
+
+
 class Call(NamedTuple):
     """A term, read as an op."""
 
@@ -54,8 +59,8 @@ class Input(NamedTuple):
 class Stock:
     def __init__(self, book: Rulebook) -> None:
         self.book = book
-        self.derivation = Derivation(book)
-        self.unfolder = cache(partial(Unfolder, self.derivation))
+        self.derivation = _derivation_of(book)
+        self.unfolder = partial(_unfolder_of, self.derivation)
         """By whether fast-math is on."""
         self.calls = Calls(book.vocabulary)
         self.inputs: list[Input] = []
@@ -188,6 +193,11 @@ class Stock:
             seen.add(item)
             yield from self.nodes_in(item.args, seen)
             yield item
+
+
+def is_on_elements(node: Term) -> bool:
+    """Whether it is an elementwise op all of whose operands are data."""
+    return node.name in ELEMENTWISE and node.args[0].args[1] not in WITH_PARAMETERS
 
 
 def operation(

@@ -1,222 +1,115 @@
-"""Gathers evidence on rules: generates programs, fires the rules on them, and tries what they claim."""
+"""Generates programs for rules in waves, fires the rules on them, and has what they claim weighed."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Mapping, Sequence
 
-from eqsat_opt.checking.affine import Points
-from eqsat_opt.checking.comparison import Judge, Suggester
-from eqsat_opt.checking.definitions import Definitions
-from eqsat_opt.checking.evaluation import Evaluator, NoMeaning
-from eqsat_opt.checking.findings import Counterexample, Finding, Holds
+from eqsat_opt.checking.evaluation import MISFIT
 from eqsat_opt.checking.firing import Firing
-from eqsat_opt.checking.programs import Generator, Program
+from eqsat_opt.checking.inquiry import FEW_PROGRAMS, Inquiry
+from eqsat_opt.checking.programs import Program
 from eqsat_opt.checking.rulebook import Clause
-from eqsat_opt.checking.stock import Stock
-from eqsat_opt.egraph.claims import Claim, Record
+from eqsat_opt.checking.weighing import Weighing
 from eqsat_opt.egraph.supervisor import EgglogError, Overrun, Supervisor
 from eqsat_opt.egraph.terms import Term
 
+_PILOT = 16
+"""Most false rules fail on so many small programs, and then need no more."""
+_ATTEMPTS, _ATTEMPTS_IN_A_RETRY = 8, 3
+"""For each program that is wanted."""
+_RETRY, _LAST_RETRY = 4, 12
+"""How many times its share of programs a rule gets whose evidence is thin."""
 
-@dataclass
-class Evidence:
-    held: int = 0
-    elements: set[str] = field(default_factory=set)
-    leeways: set[str] = field(default_factory=set)
-    counterexample: Counterexample | None = None
-    suspects: list[Clause] = field(default_factory=list)
-    """The other rules whose facts the counterexample rests on."""
-    obstacles: Counter[str] = field(default_factory=Counter)
-    """Why claims could not be tried, or do not count."""
+type _Programs = Mapping[Clause, Sequence[Program]]
 
 
 class Tester:
-    def __init__(self, supervisor: Supervisor, stock: Stock, definitions: Definitions, effort: int) -> None:
-        """`effort` is the number of programs for each rule."""
-        self.supervisor, self.stock, self.book = supervisor, stock, stock.book
-        self.definitions = definitions
-        self.effort = effort
-        self.evidence: dict[Clause, Evidence] = defaultdict(Evidence)
-        self.generator = cache(lambda clause, is_fast_math: Generator(stock, clause, is_fast_math))
-        self.suppliers = cache(lambda clause: self.book.suppliers([clause])[1:])
-        self.points = Points()
-        self.favoured: set[Term] = set()
-        """The terms whose claims are always tried."""
-        self.suggest: Suggester | None = None
-        self.suggestions: Counter[Clause] = Counter()
-        """How many more claims of each rule to put to z3."""
+    def __init__(self, supervisor: Supervisor, inquiry: Inquiry, is_fast_math: bool) -> None:
+        self.supervisor = supervisor
+        self.inquiry, self.book = inquiry, inquiry.book
+        self.is_fast_math = is_fast_math
 
-    def suggester(self, clause: Clause) -> Suggester | None:
-        self.suggestions[clause] -= 1
-        return self.suggest if self.suggestions[clause] >= 0 else None
+    def test(self, clauses: Sequence[Clause]) -> None:
+        evidence = self.inquiry.evidence
+        shares = {clause: self._share(clause) for clause in clauses if self._applies(clause)}
+        has_pilot = self.inquiry.effort > 2 * _PILOT
+        first = {clause: min(share, _PILOT) if has_pilot else share for clause, share in shares.items()}
+        self._fire(self._with_suggestions(self._programs(first)))
+        self._fire(self._programs({clause: shares[clause] - first[clause] for clause in shares}))
 
-    def share(self, clause: Clause, is_fast_math: bool) -> int:
-        """How many programs the rule gets. A packaged helper also meets those of the rules it serves."""
-        is_main = self.book.is_rewrite(clause) and clause.is_fast_math == is_fast_math
-        return self.effort if is_main or not self.book.is_packaged(clause) else self.effort // 12
+        def is_thin(clause: Clause) -> bool:
+            # A rule whose new ops seldom fit may be false where they do, as with equal extents.
+            seldom_fits = has_pilot and 2 * evidence[clause].obstacles[MISFIT] > evidence[clause].held
+            return seldom_fits or _RETRY * evidence[clause].held < shares[clause]
 
-    def test(self, programs: Mapping[Clause, Sequence[Program]], is_fast_math: bool) -> None:
+        thin = list(filter(is_thin, shares))
+        self._fire(self._programs({clause: _RETRY * shares[clause] for clause in thin}, _ATTEMPTS_IN_A_RETRY))
+        if not has_pilot:
+            unmet = [clause for clause in thin if not evidence[clause].held and self.book.is_rewrite(clause)]
+            counts = {clause: _LAST_RETRY * shares[clause] for clause in unmet}
+            self._fire(self._programs(counts, _ATTEMPTS_IN_A_RETRY))
+
+    def _applies(self, clause: Clause) -> bool:
+        """An exact rule is tried with --fast-math too, if it works together with a rule that needs that."""
+        if not self.is_fast_math:
+            return not clause.is_fast_math
+        served = [clause] if clause.unions else self.book.users([clause])
+        return any(item.is_fast_math for item in self.book.suppliers(served))
+
+    def _share(self, clause: Clause) -> int:
+        """A rule that is proved needs programs only for shapes, and to see that it fires."""
+        share, proof = self.inquiry.share(clause, self.is_fast_math), self.inquiry.proofs.get(clause)
+        return max(share // 3, min(share, FEW_PROGRAMS)) if proof and proof.is_complete else share
+
+    def _programs(self, counts: Mapping[Clause, int], attempts: int = _ATTEMPTS) -> _Programs:
+        return {
+            clause: self.inquiry.generator(clause, self.is_fast_math).programs(count, attempts * count)
+            for clause, count in counts.items()
+            if not self.inquiry.evidence[clause].is_settled
+        }
+
+    def _with_suggestions(self, programs: _Programs) -> _Programs:
+        """z3's programs join the first ones. Their claims are always tried, as are those of the smallest."""
+        joined = {}
+        for clause, some in programs.items():
+            suggested = self.inquiry.proofs[clause].programs if clause in self.inquiry.proofs else []
+            self.inquiry.favoured.update(*some[:2], *suggested)
+            joined[clause] = [*some, *suggested]
+        return joined
+
+    def _fire(self, programs: _Programs) -> None:
         """A rule that breaks the run is singled out, so that the others still get their evidence."""
+        subjects = list(programs)
         try:
-            self._test(programs, is_fast_math)
+            if any(programs.values()):
+                self._weigh(subjects, [program for some in programs.values() for program in some])
         except (EgglogError, Overrun) as error:
-            subjects = list(programs)
-            if len(subjects) == 1:
-                problem = (
-                    "they did not end" if isinstance(error, Overrun) else str(error).splitlines()[-1].strip()
-                )
-                self.evidence[subjects[0]].obstacles[f"the rules failed on its samples: {problem}"] += (
-                    self.effort
-                )
-            for half in (subjects[::2], subjects[1::2]) if len(subjects) > 1 else ():
-                self.test({clause: programs[clause] for clause in half}, is_fast_math)
+            if len(subjects) > 1:
+                for half in (subjects[::2], subjects[1::2]):
+                    self._fire({clause: programs[clause] for clause in half})
+                return
+            problem = (
+                "they did not end" if isinstance(error, Overrun) else str(error).splitlines()[-1].strip()
+            )
+            obstacles = self.inquiry.evidence[subjects[0]].obstacles
+            obstacles[f"the rules failed on its samples: {problem}"] += self.inquiry.effort
 
-    def _test(self, programs: Mapping[Clause, Sequence[Program]], is_fast_math: bool) -> None:
+    def _weigh(self, subjects: Sequence[Clause], programs: Sequence[Program]) -> None:
+        inquiry = self.inquiry
+        firing = Firing(self.supervisor, inquiry.stock, self._taking_part(subjects), programs)
+        matched: dict[Clause, set[Term]] = {subject: set() for subject in subjects}
+        for record in firing.records(inquiry.points.may_hold, bool(inquiry.definitions.clauses)):
+            weighing = Weighing(inquiry, firing, record, self.is_fast_math)
+            weighing.weigh(subjects)
+            for subject in subjects:
+                matched[subject] |= weighing.matched_by(subject)
+        for subject in subjects:
+            inquiry.generator(subject, self.is_fast_math).note_matches(matched[subject])
+
+    def _taking_part(self, subjects: Sequence[Clause]) -> list[Clause]:
+        """The subjects, the rules that use their facts, and all whose facts those need."""
         book = self.book
-        clauses = book.suppliers([*book.users(programs), *self.definitions.clauses])
-        needs_unions = any(_makes_own_expressions(self, clause) for clause in clauses)
-        if needs_unions:
-            clauses = book.suppliers(
-                [
-                    *clauses,
-                    *(item for item in book.clauses if any(union.sort == "Expr" for union in item.unions)),
-                ]
-            )
-        kept = set(clauses)
-        clauses = [item for item in book.clauses if item in kept and (is_fast_math or not item.is_fast_math)]
-        firing = Firing(
-            self.supervisor,
-            self.stock,
-            clauses,
-            [item for some in programs.values() for item in some],
-            needs_unions,
-        )
-        is_deep = bool(self.definitions.clauses) or any(
-            item.writes and not book.only_derives(item) for item in clauses
-        )
-        for record in firing.records(is_deep, self._is_sound if needs_unions else None):
-            _Weighing(self, firing.clauses, record, is_fast_math, needs_unions).weigh(programs)
-
-    def _is_sound(self, claim: Claim) -> bool:
-        try:
-            return self.book.functions[claim.left.name].output != "Expr" or isinstance(
-                self.points.judge(claim), Holds
-            )
-        except NoMeaning:
-            return True
-
-
-def _makes_own_expressions(tester: Tester, clause: Clause) -> bool:
-    """Whether it is machinery that learns of an expression by uniting it with a normal form."""
-    functions = tester.book.functions
-    return any(
-        tester.book.is_node(name)
-        and functions[name].output == "Expr"
-        and not set(functions[name].inputs) <= {"Expr", "i64"}
-        for name in clause.reads | clause.makes
-    )
-
-
-class _Weighing:
-    """Credits the claims of one record to the rules that they rest on."""
-
-    def __init__(
-        self, tester: Tester, clauses: Sequence[Clause], record: Record, is_fast_math: bool, has_unions: bool
-    ) -> None:
-        self.tester, self.clauses, self.stock = tester, clauses, tester.stock
-        self.matches = {clauses[number]: set(terms) for number, terms in record.matches.items()}
-        self.claims: dict[Clause, list[Claim]] = defaultdict(list)
-        for claim in record.claims:
-            if claim.left != claim.right or self.stock.book.functions[claim.left.name].output != "Expr":
-                self.claims[clauses[claim.rule]].append(claim)
-        self.fired, self.has_unions = record.fired, has_unions
-        self.expressions = [claim for claims in self.claims.values() for claim in claims if has_unions]
-        self.evaluator = Evaluator(self.stock, record.types)
-        self.meanings = tester.definitions.meanings(self.claims, self.evaluator)
-        self.judge = Judge(self.evaluator, is_fast_math, 4 if tester.effort < 100 else 8)
-        self.findings: dict[Claim, Finding | str] = {}
-        self.parts = cache(lambda claim: set(self.stock.nodes_in((claim.left, claim.right))))
-
-    def weigh(self, subjects: Iterable[Clause]) -> None:
-        book = self.stock.book
-        for subject in sorted(subjects, key=lambda clause: not book.is_rewrite(clause)):
-            evidence, claims = self.tester.evidence[subject], self._claims_of(subject)
-            share = self.tester.share(subject, self.judge.is_fast_math)
-            # The claims of other rules are not all this one's doing, so it takes more of them.
-            limit = share * (2 if subject.unions or share < 12 else 5)
-            favoured = self.tester.favoured if subject.unions else ()
-            tried = [claim for claim in claims if claim in self.findings or claim.left in favoured]
-            for claim in dict.fromkeys([*tried, *_spread(claims, limit - len(tried))]):
-                if claim not in self.findings:
-                    self.findings[claim] = self._finding(claim)
-                match self.findings[claim]:
-                    case Holds(elements, leeway):
-                        evidence.held += 1
-                        evidence.elements |= elements
-                        evidence.leeways.add(leeway)
-                    case Counterexample() as found:
-                        self._blame(found, subject)
-                    case obstacle:
-                        evidence.obstacles[obstacle] += 1
-
-    def _finding(self, claim: Claim) -> Finding | str:
-        try:
-            if self.stock.book.functions[claim.left.name].output == "Expr":
-                return self.tester.points.judge(claim)
-            clause = self.clauses[claim.rule]
-            dice = self.tester.generator(clause, self.judge.is_fast_math).dice
-            named = (*dice.floats, *dice.integers[::4])
-            return self.judge.judge(self.meanings.applied(claim), named, self.tester.suggester(clause))
-        except NoMeaning as obstacle:
-            return str(obstacle)
-
-    def _claims_of(self, subject: Clause) -> list[Claim]:
-        """Its own, and those of other rules about the terms that it derived facts about."""
-        own = self.claims.get(subject, [])
-        if subject.name not in self.fired:
-            return own
-        if self.has_unions and not own:
-            # What a rule says of normal forms shows only in what is claimed later.
-            return self.expressions
-        users = [user for user in self.stock.book.readers_of(subject) if user is not subject]
-        theirs = [claim for user in users for claim in self.claims.get(user, ()) if claim.left != claim.right]
-        if not self.stock.book.is_about_terms(subject):
-            return own + theirs
-        matched = self.matches.get(subject, set())
-        return own + (
-            [claim for claim in theirs if claim.left in matched]
-            or [claim for claim in theirs if not matched.isdisjoint(self.parts(claim))]
-        )
-
-    def _blame(self, found: Counterexample, subject: Clause) -> None:
-        claim, book = found.claim, self.stock.book
-        claim = claim._replace(left=self.meanings.original.get(claim.left, claim.left))
-        maker = self.clauses[claim.rule]
-        suspects = [
-            item
-            for item in self.tester.suppliers(maker)
-            if not self.matches.get(item, set()).isdisjoint(self.parts(claim))
-        ]
-        # A rule that matches no op only carries out what another has found.
-        culprit = maker
-        if not any(map(book.is_node, maker.reads)) or book.is_packaged(maker) > book.is_packaged(subject):
-            culprit = min(
-                (item for item in suspects if item.ruleset != "analysis" or not book.is_packaged(item)),
-                key=lambda item: (
-                    book.is_packaged(item),
-                    claim.left not in self.matches[item],
-                    not any(map(book.is_node, item.reads)),
-                ),
-                default=maker,
-            )
-        evidence = self.tester.evidence[culprit]
-        if evidence.counterexample is None or found.size < evidence.counterexample.size:
-            evidence.counterexample = found
-            evidence.suspects = [item for item in (maker, *suspects) if item is not culprit]
-        if culprit is not subject:
-            self.tester.evidence[subject].suspects.append(culprit)
-
-
-def _spread[T](items: Sequence[T], count: int) -> Sequence[T]:
-    return items if len(items) <= count else [items[at * len(items) // count] for at in range(count)]
+        clauses = book.suppliers([*book.users(subjects), *self.inquiry.definitions.clauses])
+        if any(map(book.uses_normal_forms, clauses)):
+            affine = [item for item in book.clauses if any(union.sort == "Expr" for union in item.unions)]
+            clauses = book.suppliers([*clauses, *affine])
+        kept = {item for item in clauses if self.is_fast_math or not item.is_fast_math}
+        return [item for item in book.clauses if item in kept]

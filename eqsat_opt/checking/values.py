@@ -23,7 +23,8 @@ def notable(dtype: DType, named: Numbers = ()) -> Array:
     if kind == "c":
         return np.array([0, 1, 1j, -1, 2 - 1j], dtype)
     if kind == "f":
-        info, finite = float_info(dtype), [value for value in named if math.isfinite(value)]
+        info = float_info(dtype)
+        finite = [value for value in named if math.isfinite(value)]
         edges = [
             float(info.max),
             float(info.smallest_subnormal),
@@ -38,7 +39,8 @@ def notable(dtype: DType, named: Numbers = ()) -> Array:
         )
     else:
         width = width_of(dtype)
-        half, whole = 1 << width - 1, [int(value) for value in named if math.isfinite(value)]
+        half = 1 << width - 1
+        whole = [int(value) for value in named if math.isfinite(value)]
         near = [number for value in whole for number in (value, -value, value + 1, value - 1)]
         edges = [half, half - 1, half + 1, half >> 1, width, width - 1, 127, 128, 255, 256, 1 << width // 2]
         values = from_bits(

@@ -4,15 +4,16 @@ So a class keeps its one term, a false rule misleads no other, and a claim shows
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from eqsat_opt.egraph.class_terms import add_terms
 from eqsat_opt.egraph.rules.expressions import has_sort, variables_of_sort
 from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, join_options, split_options, walk, write
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 from eqsat_opt.egraph.supervisor import Supervisor
-from eqsat_opt.egraph.terms import CLASS_SORTS, ClassId, Node, Term, substituted
+from eqsat_opt.egraph.terms import CLASS_SORTS, Node, Term
 
 UNITING = ("union", "proposed-equal", "refine")
 
@@ -128,13 +129,13 @@ class Recorder:
         ]
         rows = [args for sort in _SORTS for args, _ in tables[f"claim''{sort}"]]
         terms = {owner: Term("Val", args) for args, owner in tables["Val"] if args[0] >= 0}
-        _add_terms(terms, nodes)
+        add_terms(terms, nodes)
         # A class whose nodes cannot be read stands for what it is first claimed to equal.
         while unread := {
             b: a for *_, x, y in rows for a, b in ((x, y), (y, x)) if a in terms and b not in terms
         }:
             terms |= {owner: terms[equal] for owner, equal in unread.items()}
-            _add_terms(terms, nodes)
+            add_terms(terms, nodes)
         claims = [
             Claim(rule, terms[left], terms[right], is_directed)
             for rule, is_directed, left, right in rows
@@ -218,18 +219,3 @@ def _constructing_primitives(declarations: Sequence[Group], vocabulary: Vocabula
             words = {item.strip('"') for item in walk(command[4]) if isinstance(item, str)}
             found |= set() if words.isdisjoint(tables) and words.isdisjoint(found) else {str(command[1])}
     return found
-
-
-def _add_terms(terms: dict[ClassId, Term], nodes: list[tuple[ClassId, Node]]) -> None:
-    """Gives each class that has none a shallowest term."""
-
-    def ready() -> Iterator[tuple[ClassId, Term]]:
-        for owner, node in nodes:
-            try:
-                yield owner, Term(node.name, substituted(node.args, terms))
-            except KeyError:
-                continue
-
-    while (nodes := [item for item in nodes if item[0] not in terms]) and (found := list(ready())):
-        for owner, term in found:
-            terms.setdefault(owner, term)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from eqsat_opt.egraph.class_terms import add_terms
 from eqsat_opt.egraph.extraction import Choice
 from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Script
-from eqsat_opt.egraph.snapshot import Snapshot, classes_in
-from eqsat_opt.egraph.terms import ClassId, Term, substituted
+from eqsat_opt.egraph.terms import ClassId, Term
 from eqsat_opt.ir.operations import Operation, Value
 
 
@@ -54,16 +54,7 @@ class Saturated:
 
     @cached_property
     def _terms(self) -> dict[ClassId, Term]:
-        return _terms_of(self.blocks[0].reading.snapshot)
-
-
-def _terms_of(snapshot: Snapshot) -> dict[ClassId, Term]:
-    terms = {owner: Term("Val", (number,)) for number, owner in snapshot.values.items()}
-
-    while ready := {
-        owner: node
-        for node, owner in snapshot.owners.items()
-        if owner not in terms and all(child in terms for child in classes_in(node.args))
-    }:
-        terms |= {owner: Term(node.name, substituted(node.args, terms)) for owner, node in ready.items()}
-    return terms
+        snapshot = self.blocks[0].reading.snapshot
+        terms = {owner: Term("Val", (number,)) for number, owner in snapshot.values.items()}
+        add_terms(terms, ((owner, node) for node, owner in snapshot.owners.items()))
+        return terms

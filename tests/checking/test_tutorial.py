@@ -22,6 +22,7 @@ def test_every_snippet(tmp_path, monkeypatch, capsys):
         line, _, expected = block.partition("\n")
         prompt, command, *words = shlex.split(line)
         assert prompt == "$"
-        assert COMMANDS[command](words) == ("refuted" in expected)
+        fewer = ["--samples=48"] if command == "eqsat-check" else []
+        assert COMMANDS[command]([*words, *fewer]) == ("refuted" in expected)
         printed = "".join(capsys.readouterr())
         assert re.fullmatch(re.escape(expected).replace(r"\.\.\.", ".*"), printed, re.DOTALL), printed

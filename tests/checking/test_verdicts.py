@@ -123,11 +123,16 @@ def test_only_the_order_of_an_ops_own_sum_may_change(verdicts):
             "order": f"rule ({is_sum} (operand-at xs 0 (stablehlo.reverse x dims))) ((union v {SUM.format('x')}))",
             "linear": f"rule ({is_sum} (operand-at xs 0 (stablehlo.add x y)) (= (vec-get inits 0) (stablehlo.constant (Splat (Float 0.0) t))))"
             f" ((union v (stablehlo.add {SUM.format('x')} {SUM.format('y')})))",
+            "any body": f'rule ((= v (Result (stablehlo.reduce xs inits dims body) 0)) (operand-at xs 0 (stablehlo.reverse x dims)) (= "i32" (element-type x)))'
+            f" ((union v {SUM.format('x')}))",
+            "precision": '(stablehlo.dot x y p q e) (stablehlo.dot x y p "DEFAULT" e)',
             "distribute": f"(stablehlo.add {DOT.format('a', 'b')} {DOT.format('a', 'c')}) {DOT.format('a', '(stablehlo.add b c)')}",
         },
         samples=40,
     )
-    assert statuses(found) == {"order": "tested", "linear": "refuted", "distribute": "refuted"}
+    assert statuses(found) == dict.fromkeys(found, "refuted") | {"order": "tested"}
+    assert len(found) == 5
+    assert "is multiplied with the precision DEFAULT, and not HIGH" in found["precision"].detail
     assert "up to the order of sums" in found["order"].detail
 
 

@@ -149,17 +149,11 @@ class _Enumeration(Bindings):
         if variable is None:
             yield
             return
-        count = len(self.values)
         for option in options:
             if next(self.steps, None) is None:
                 raise Unknown
-            try:
-                self.bind(variable, option)
-            except Mismatch:
-                pass
-            else:
+            for _ in self.trying([variable], [option]):
                 yield from self._choices()
-            self.undo(count)
 
     def _next(self) -> tuple[Variable | None, list[Any]]:
         """Ops come before their operands, so that a wrong type is seen at once."""
@@ -175,7 +169,8 @@ class _Enumeration(Bindings):
     def _choice_for(self, arg: Any, user: Atom | None) -> tuple[Variable, list[Any]] | None:
         if self.get(arg) is not None:
             return None
-        sort, name = self.query.sort_of(arg), f"{arg.name.lstrip('_') or 'v'} {len(self.values)}"
+        sort = self.query.sort_of(arg)
+        name = f"{arg.name.lstrip('_') or 'v'} {len(self.values)}"
         if sort in ("Value", "Expr"):
             if any(atom.result is arg for atom in self.nodes):
                 return None
@@ -185,7 +180,7 @@ class _Enumeration(Bindings):
             return arg, self._operators(arg, user)
         if sort == "ValueType":
             return arg, [Term("Type", (ANYTHING, ANYTHING, element)) for element in elements.ELEMENTS]
-        for atom in self.query.definitions(arg)[:1]:
+        if atom := self.query.definition(arg):
             return next(filter(None, (self._choice_for(part, atom) for part in reversed(atom.args))), None)
         if sort == "Scalar":
             return arg, [Term("Any", (name,))]
@@ -195,7 +190,8 @@ class _Enumeration(Bindings):
 
     def _operators(self, variable: Variable, user: Atom | None) -> list[Any]:
         declared = next((self.get(atom.args[0]) for atom in self.query.definitions(variable)), None)
-        function, name = self.book.functions.get(declared or ""), str(declared).partition("/")[0]
+        function = self.book.functions.get(declared or "")
+        name = str(declared).partition("/")[0]
         if function is None or not isinstance(function.expansion, Group) or name not in FORMS or user is None:
             raise Unknown
         choices = [self._attributes(attribute, variable) for attribute in attributes_of(name)]

@@ -15,7 +15,7 @@ from eqsat_opt.checking.programs import Program
 from eqsat_opt.checking.proofs.cases import ANYTHING, Case, Formula, cases_of, element_of
 from eqsat_opt.checking.proofs.solving import Answer, Problem
 from eqsat_opt.checking.rulebook import Clause
-from eqsat_opt.checking.stock import ELEMENTWISE, WITH_PARAMETERS, Input, Stock
+from eqsat_opt.checking.stock import Input, Stock, is_on_elements
 from eqsat_opt.egraph.claims import Claim
 from eqsat_opt.egraph.terms import Term
 from eqsat_opt.egraph.value_types import type_term
@@ -72,11 +72,7 @@ class Prover:
                     "Constant",
                     ("", Term("Splat", (term.args[1].args[0], type_term(Type(types[term].element))))),
                 )
-            if (
-                term.name not in ELEMENTWISE
-                or term.args[0].args[1] in WITH_PARAMETERS
-                or not self.stock.call(term)
-            ):
+            if not is_on_elements(term) or not self.stock.call(term):
                 raise Unknown
             return Term(term.name, (term.args[0], *map(on_splats, term.args[1:])))
 
@@ -149,13 +145,8 @@ class _Attempt:
             return None
         if problem.model is not None:
             self.witnesses.add(types)
-            shapes = (
-                [()]
-                if self.is_affine
-                else _SHAPES
-                if len(self.result.programs) < self.prover.most_programs
-                else _SHAPES[:1]
-            )
+            has_room = not self.is_affine and len(self.result.programs) < self.prover.most_programs
+            shapes = _SHAPES if has_room else _SHAPES[:1]
             self.result.programs += [self._program(problem, shape) for shape in shapes]
         return answer is Answer.HOLDS
 

@@ -11,21 +11,7 @@ from eqsat_opt.checking.proofs.cases import Case, Formula
 from eqsat_opt.checking.stock import Stock
 from eqsat_opt.egraph.terms import Term
 
-_AS_IN_SYMPY = (
-    "sqrt",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "atan",
-    "erf",
-    "erfc",
-    "sign",
-)
+_AS_IN_SYMPY = "sqrt exp log sin cos tan sinh cosh tanh atan erf erfc sign"
 _ROWS: dict[str, Callable[..., Any]] = {
     "add addf +": operator.add,
     "subtract subf sub -": operator.sub,
@@ -49,7 +35,7 @@ _ROWS: dict[str, Callable[..., Any]] = {
     "logistic sigmoid": lambda x: 1 / (1 + sympy.exp(-x)),
     "sine": sympy.sin,
     "cosine": sympy.cos,
-    **{name: getattr(sympy, name) for name in _AS_IN_SYMPY},
+    **{name: getattr(sympy, name) for name in _AS_IN_SYMPY.split()},
 }
 _MEANINGS = {name: meaning for names, meaning in _ROWS.items() for name in names.split()}
 _MOST_OPS = 40

@@ -77,13 +77,9 @@ class Problem(dict[Term, _Value]):
         solver.add(goal, *self.conditions)
         answer = solver.check()
         self.model = solver.model() if answer == z3.sat else None
-        return (
-            Answer.HOLDS
-            if answer == z3.unsat
-            else Answer.MAY_FAIL
-            if self.model is not None
-            else Answer.TOO_HARD
-        )
+        if answer == z3.unknown:
+            return Answer.TOO_HARD
+        return Answer.HOLDS if self.model is None else Answer.MAY_FAIL
 
     def number(self, item: Formula | Term) -> Any:
         """A symbol's number in the model, or the bits of a value."""
@@ -107,7 +103,8 @@ class Problem(dict[Term, _Value]):
         call = self.stock.call(term)
         assert call is not None
         given = [self[operand] for operand in call.operands]
-        operands, main = [item.value for item in given], elements.main_operand(call.name)
+        operands = [item.value for item in given]
+        main = elements.main_operand(call.name)
         flags, target = undefined.flags_of(call.attributes), element_of(term)
         self.flags |= flags if self.is_matching else set()
         result = meanings.result_of(
@@ -116,9 +113,8 @@ class Problem(dict[Term, _Value]):
         if result is None:
             settings = [value for value in call.attributes.values() if not isinstance(value, frozenset)]
             name = f"{call.name} {settings} {element_of(call.operands[main])}"
-            result = z3.Function(name, *(x.sort() for x in operands), meanings.sort_of(target, self.context))(
-                *operands
-            )
+            sorts = [*(x.sort() for x in operands), meanings.sort_of(target, self.context)]
+            result = z3.Function(name, *sorts)(*operands)
         poison = [*self._inherited(given, main), *meanings.poisons(call.name, flags, operands, result)]
         return _Value(
             result, poison, [*(item for x in given for item in x.trap), *meanings.traps(call.name, operands)]
@@ -130,7 +126,8 @@ class Problem(dict[Term, _Value]):
                 yield z3.And(poison, given[0].value == at % 2) if is_selection and at else poison
 
     def _constant(self, scalar: Term, element: str) -> Any:
-        sort, is_float = meanings.sort_of(element, self.context), elements.is_inexact(element)
+        sort = meanings.sort_of(element, self.context)
+        is_float = elements.is_inexact(element)
         if scalar.name == "Any":
             return z3.Const(f"{scalar.args[0]} {element}", sort)
         if scalar.name in ("Text", "NegativeZero"):

@@ -3,15 +3,20 @@
 A proposal need not be right: the shape rules and the guards reject what does not fit.
 """
 
-from eqsat_opt.checking.building import Proposer
+from eqsat_opt.checking.drafts import Proposer
 from eqsat_opt.checking.proposals import applied, contractions, expressions, layout, linalg, scalars
+from eqsat_opt.checking.rulebook import Rulebook
 
-PROPOSERS: dict[str, Proposer] = {
+_PROPOSERS: dict[str, Proposer] = {
     **contractions.PROPOSERS,
     **expressions.PROPOSERS,
     **layout.PROPOSERS,
     **linalg.PROPOSERS,
     **scalars.PROPOSERS,
-    "shorthand": applied.propose,
 }
-""""shorthand" serves every other node that stands for many ops, and "" all the rest."""
+
+
+def proposer_for(book: Rulebook, constructor: str) -> Proposer:
+    return _PROPOSERS.get(
+        constructor, applied.propose if constructor in book.shared_nodes else scalars.any_op
+    )

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from eqsat_opt.checking.building import Draft
 from eqsat_opt.checking.dice import Dice, Ints
+from eqsat_opt.checking.drafts import Draft
 from eqsat_opt.checking.primitives import Mismatch
 from eqsat_opt.checking.proposals.layout import refactored, shape_of_rank
 from eqsat_opt.checking.proposals.scalars import expansion_of, operator_name

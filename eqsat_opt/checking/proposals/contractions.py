@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from eqsat_opt.checking import elements
-from eqsat_opt.checking.building import Draft, Proposer
 from eqsat_opt.checking.dice import Ints
+from eqsat_opt.checking.drafts import Draft, Proposer
 from eqsat_opt.checking.primitives import Mismatch
 from eqsat_opt.checking.proposals.layout import places_of, shape_of_rank
 from eqsat_opt.checking.proposals.scalars import literal_term
@@ -16,7 +16,7 @@ from eqsat_opt.ir.operations import Block, Value
 from eqsat_opt.ir.types import Type
 
 _WIDER = {"i8": "i32", "i16": "i32", "ui8": "ui32", "f16": "f32", "bf16": "f32", "f32": "f64"}
-# The order in which a reduction combines elements is open, so its body commutes and is associative.
+# How a reduction groups its elements is open, so its body is associative.
 _BODIES = {"f": ("add", "add", "maximum", "minimum"), "b": ("and", "or", "xor")}
 _INTEGER_BODIES = ("add", "add", "maximum", "minimum", "multiply", "and", "or", "xor")
 
@@ -29,8 +29,11 @@ def _factor_element(op: Draft) -> str:
 
 def _finish_product(op: Draft, x: Type, y: Type) -> None:
     count = len(op.atom.args)
+    # Rules mostly ask for equal precisions, so another product's come first.
+    stated = [value for value in op.builder.values.values() if value in elements.PRECISIONS]
+    usual = stated[0] if stated else op.dice.choice(("DEFAULT", "DEFAULT", "HIGHEST"))
     for at in (count - 3, count - 2):
-        op.attribute(at, lambda: "DEFAULT" if op.dice.chance(0.95) else "HIGHEST")
+        op.attribute(at, lambda: usual if op.dice.chance(0.75) else op.dice.choice(elements.PRECISIONS))
     allowed = (x.element, _WIDER.get(x.element, x.element))
     element = op.attribute(count - 1, lambda: op.want.element if op.want.element in allowed else x.element)
     if (
@@ -57,7 +60,8 @@ def _dot_side(
     batch = op.attribute(2 + side, lambda: dims[:batch_count])
     rest = [dim for dim in (*dims[batch_count:], *range(rank)) if dim not in batch]
     dims = batch + op.attribute(4 + side, lambda: tuple(dict.fromkeys(rest))[: len(bound) - batch_count])
-    extents, spare = dict(zip(dims, bound, strict=True)), list(free + dice.shape(4))
+    extents = dict(zip(dims, bound, strict=True))
+    spare = list(free + dice.shape(4))
     shape = [
         extents[dim] if dim in extents else spare.pop(0)
         for dim in range(max(rank, max(dims, default=-1) + 1))
@@ -73,7 +77,8 @@ def _dot_general(op: Draft) -> None:
         ((len(shape) + batch_count) // 2, dice.randint(min(batch_count, len(shape)), len(shape)))
     )
     first = int(op.known(0) is None and op.known(1) is not None)
-    bound, frees = shape_of_rank(op, batch_count) + summed, (shape[batch_count:split], shape[split:])
+    bound = shape_of_rank(op, batch_count) + summed
+    frees = (shape[batch_count:split], shape[split:])
     x, dims = _dot_side(op, first, bound, batch_count, frees[first], _factor_element(op))
     own = x.rank - len(dims)
     free = shape[batch_count : len(shape) - own] if first else shape[batch_count + own :]
@@ -96,10 +101,13 @@ def _dot(op: Draft) -> None:
     _finish_product(op, x, y)
 
 
-def _each(op: Draft, at: int, count: int, *others: int, neutral: int) -> Ints:
-    values: Ints = op.attribute(
-        at, lambda: tuple(op.dice.small(*others, neutral=neutral) for _ in range(count))
-    )
+def _each(op: Draft, name: str, count: int, *others: int, neutral: int = 0) -> Ints:
+    """An attribute with a number for each dimension."""
+
+    def propose() -> Ints:
+        return tuple(op.dice.small(*others, neutral=neutral) for _ in range(count))
+
+    values: Ints = op.attribute(op.place_of(name), propose)
     return values
 
 
@@ -111,9 +119,10 @@ def _layout(op: Draft, at: int, order: Ints) -> Ints:
 def _convolution(op: Draft) -> None:
     dice = op.dice
     spatial = op.length(min(max(op.want.rank - 2, 1), 2), 2, 10)
-    layouts = [_layout(op, at, dice.order(spatial + 2)) for at in (8, 11, 14)]
-    groups = op.attribute(17, lambda: dice.small(1, 2, neutral=1))
-    op.settle(18, 1)
+    firsts = ("input_batch", "kernel_input_feature", "output_batch")
+    layouts = [_layout(op, op.place_of(f"{name}_dimension"), dice.order(spatial + 2)) for name in firsts]
+    groups = op.attribute(op.place_of("feature_group_count"), lambda: dice.small(1, 2, neutral=1))
+    op.settle(op.place_of("batch_group_count"), 1)
 
     def laid_out(extents: Sequence[int], layout: Ints) -> list[int]:
         return [extents[layout.index(dim)] for dim in range(len(layout))]
@@ -124,15 +133,12 @@ def _convolution(op: Draft) -> None:
     k = op.operand(
         1, laid_out((x.shape[layouts[0][1]] // groups, outputs * groups, *taps), layouts[1]), x.element
     )
-    for at, others, neutral in (
-        (2, (2,), 1),
-        (3, (1,), 0),
-        (4, (1,), 0),
-        (5, (1, 2), 1),
-        (6, (1, 2), 1),
-        (7, (0, 1), 0),
-    ):
-        _each(op, at, spatial, *others, neutral=neutral)
+    _each(op, "window_strides", spatial, 2, neutral=1)
+    _each(op, "padding_low", spatial, 1)
+    _each(op, "padding_high", spatial, 1)
+    _each(op, "lhs_dilation", spatial, 1, 2, neutral=1)
+    _each(op, "rhs_dilation", spatial, 1, 2, neutral=1)
+    _each(op, "window_reversal", spatial, 0, 1)
     _finish_product(op, x, k)
 
 
@@ -145,15 +151,34 @@ def _body(op: Draft, name: str, element: str, result: str | None = None, **attri
     )
 
 
+def _last_nonzero(op: Draft, element: str) -> Term:
+    """A body that does not commute. Its neutral element is zero."""
+    type = Type.tensor((), element)
+    x, y = Value(type), Value(type)
+    zero = operation("stablehlo.xor", [y, y], [type])
+    attributes = {"comparison_direction": "EQ"}
+    is_zero = operation("stablehlo.compare", [y, *zero.results], [type.with_element("i1")], attributes)
+    chosen = operation("stablehlo.select", [*is_zero.results, x, y], [type])
+    zero.written = is_zero.written = chosen.written = ""
+    last = operation("stablehlo.return", chosen.results, [])
+    return op.builder.stock.body(Block([zero, is_zero, chosen, last], [x, y]))
+
+
 def _reducer(op: Draft, at: int, element: str) -> str:
-    if elements.kind(element) in "xc":
+    """Proposes a body, and returns the name of its last op."""
+    kind = elements.kind(element)
+    if kind in "xc":
         raise Mismatch
-    names = _BODIES.get(elements.kind(element), _INTEGER_BODIES)
-    body = op.attribute(at, lambda: _body(op, op.dice.choice(names), element))
-    block = op.builder.stock.calls.bodies[body].block
+
+    def propose() -> Term:
+        if op.atom.head == "stablehlo.reduce" and kind in "iu" and op.dice.chance(0.2):
+            return _last_nonzero(op, element)
+        return _body(op, op.dice.choice(_BODIES.get(kind, _INTEGER_BODIES)), element)
+
+    block = op.builder.stock.calls.bodies[op.attribute(at, propose)].block
     if block.arguments[0].type.element != element:
         raise Mismatch
-    return block.operations[0].name.partition(".")[2]
+    return block.operations[-2].name.partition(".")[2]
 
 
 def _initial(op: Draft, item: Any, name: str, element: str) -> Any:
@@ -161,7 +186,11 @@ def _initial(op: Draft, item: Any, name: str, element: str) -> Any:
     builder, type = op.builder, Type.tensor((), element)
     neutral = {"multiply": 1, "maximum": -math.inf, "minimum": math.inf}.get(name, 0)
     is_free = builder.get(item) is None and not builder.query.definitions(item)
-    if is_free and op.dice.chance(0.5) and (elements.is_inexact(element) or math.isfinite(neutral)):
+    if name == "select" and not is_free:
+        # The initial value may come in anywhere, so such a body must have a neutral one.
+        raise Mismatch
+    is_neutral = name == "select" or op.dice.chance(0.5)
+    if is_free and is_neutral and (elements.is_inexact(element) or math.isfinite(neutral)):
         constant = Term("Constant", ("stablehlo.constant", literal_term(builder, [neutral], type)))
         builder.type_of(constant)
         builder.bind(item, constant)
@@ -193,20 +222,18 @@ def _windows(op: Draft, at: int, x: Type) -> Ints:
 def _reduce_window(op: Draft) -> None:
     x = _reduction(op, [extent + op.dice.small(1, 2) for extent in op.want.shape])
     _windows(op, 2, x)
-    for at, others, neutral in (
-        (3, (2,), 1),
-        (4, (1, 1, 2), 1),
-        (5, (1, 1, 2), 1),
-        (6, (0, 1, 2), 0),
-        (7, (0, 1), 0),
-    ):
-        _each(op, at, x.rank, *others, neutral=neutral)
+    _each(op, "window_strides", x.rank, 2, neutral=1)
+    _each(op, "base_dilations", x.rank, 1, 1, 2, neutral=1)
+    _each(op, "window_dilations", x.rank, 1, 1, 2, neutral=1)
+    _each(op, "padding_low", x.rank, 0, 1, 2)
+    _each(op, "padding_high", x.rank, 0, 1)
 
 
 def _select_and_scatter(op: Draft) -> None:
     x = op.operand(0, op.want.shape)
-    window, strides = _windows(op, 3, x), _each(op, 4, x.rank, 2, neutral=1)
-    low, high = _each(op, 5, x.rank, 0, 1, neutral=0), _each(op, 6, x.rank, 0, 1, neutral=0)
+    window, strides = _windows(op, 3, x), _each(op, "window_strides", x.rank, 2, neutral=1)
+    low = _each(op, "padding_low", x.rank, 0, 1)
+    high = _each(op, "padding_high", x.rank, 0, 1)
     sizes = zip(x.shape, low, high, window, strides, strict=True)
     op.operand(
         1,

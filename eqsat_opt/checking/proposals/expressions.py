@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from eqsat_opt.checking.building import Draft, Proposer
 from eqsat_opt.checking.dice import Dice
+from eqsat_opt.checking.drafts import Draft, Proposer
 from eqsat_opt.checking.primitives import Mismatch
 from eqsat_opt.egraph.terms import Term
 
@@ -47,7 +47,7 @@ def _operand(op: Draft, arg: Any, is_divisor: bool) -> None:
     builder, dice = op.builder, op.dice
     if builder.get(arg) is not None:
         return
-    for atom in builder.query.definitions(arg)[:1]:
+    if atom := builder.query.definition(arg):
         _operator(Draft(builder, atom, op.want, None), is_divisor)
         return
     mentions = builder.query.mentions.get(arg, ())

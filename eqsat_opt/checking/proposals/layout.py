@@ -4,8 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from eqsat_opt.checking.building import Draft, Proposer
 from eqsat_opt.checking.dice import Dice, Ints
+from eqsat_opt.checking.drafts import Draft, Proposer
+from eqsat_opt.ir.types import Type
+
+type _Setter = Callable[[int, Callable[[], Ints]], Ints]
+"""Fills a place of an op from proposals, as an attribute or as an operand that lists the numbers."""
 
 
 def shape_of_rank(op: Draft, rank: int) -> Ints:
@@ -45,7 +49,7 @@ def transpose(op: Draft, at: int = 1) -> Ints:
 
 def _broadcast(op: Draft, dims_at: int = 1, shape_at: int = 2) -> Ints:
     dice, shape = op.dice, op.known(shape_at) or op.want.shape
-    dims = op.known(dims_at) or dice.dims(len(shape), op.length(dice.randint(0, len(shape)), dims_at))
+    dims = op.known(dims_at) or dice.dims(len(shape), op.length(dice.count(len(shape)), dims_at))
     wanted = tuple(1 if dice.chance(0.2) else shape[dim] for dim in dims)
     x = op.operand(0, wanted).shape
     rank = max(len(shape), len(x))
@@ -113,35 +117,30 @@ def _iota(op: Draft, at: int = 0) -> Ints:
     return shape
 
 
-def _ranges(op: Draft, attribute: Callable[[int, Callable[[], Ints]], Ints], rank: int) -> Ints:
+def _ranges(op: Draft, attribute: _Setter, rank: int) -> Ints:
+    """Proposes the starts, strides and limits of a slice, and returns its shape."""
     dice, sizes = op.dice, shape_of_rank(op, rank)
     steps = tuple(dice.small(1, 2, 3, neutral=1) for _ in sizes)
     spans = [max(0, (size - 1) * step + 1) for size, step in zip(sizes, steps, strict=True)]
     x = op.operand(0, [span + dice.small(1, 2, 3, span) for span in spans]).shape
     spans = (spans + list(x))[: len(x)]
-    starts = attribute(
-        1,
-        lambda: tuple(
-            dice.small(dice.randint(0, max(0, n - span)), dice.randint(0, n // 2))
-            for n, span in zip(x, spans, strict=True)
-        ),
-    )
-    strides = attribute(
-        3, _first_then((steps + (1,) * len(x))[: len(x)], lambda: tuple(dice.small(2, neutral=1) for _ in x))
-    )
-    fitted = tuple(
-        min(n, start + span + dice.randrange(step))
-        for n, start, span, step in zip(x, starts, spans, strides, strict=True)
-    )
-    limits = attribute(
-        2,
-        _first_then(
-            fitted,
-            lambda: tuple(
-                dice.small(dice.randint(start, n), neutral=n) for n, start in zip(x, starts, strict=True)
-            ),
-        ),
-    )
+
+    def any_start(extent: int, span: int) -> int:
+        return dice.small(dice.randint(0, max(0, extent - span)), dice.randint(0, extent // 2))
+
+    def any_strides() -> Ints:
+        return tuple(dice.small(2, neutral=1) for _ in x)
+
+    def fitting_limit(extent: int, start: int, span: int, stride: int) -> int:
+        return min(extent, start + span + dice.randrange(stride))
+
+    def any_limit(extent: int, start: int) -> int:
+        return dice.small(dice.randint(start, extent), neutral=extent)
+
+    starts = attribute(1, lambda: tuple(map(any_start, x, spans)))
+    strides = attribute(3, _first_then((steps + (1,) * len(x))[: len(x)], any_strides))
+    fitted = tuple(map(fitting_limit, x, starts, spans, strides))
+    limits = attribute(2, _first_then(fitted, lambda: tuple(map(any_limit, x, starts))))
     return tuple(len(range(*bounds)) for bounds in zip(starts, limits, strides, strict=True))
 
 
@@ -159,7 +158,7 @@ def _real_dynamic_slice(op: Draft) -> None:
     op.attribute(4, lambda: shape)
 
 
-def _paddings(op: Draft, attribute: Callable[[int, Callable[[], Ints]], Ints], rank: int) -> Ints:
+def _paddings(op: Draft, attribute: _Setter, rank: int) -> Ints:
     dice, sizes = op.dice, shape_of_rank(op, rank)
     x = op.operand(0, [max(min(size, 1), size - dice.small(1, 1, 2, -1)) for size in sizes])
     op.operand(1, (), x.element)
@@ -172,12 +171,8 @@ def _paddings(op: Draft, attribute: Callable[[int, Callable[[], Ints]], Ints], r
 
     fitted = tuple(size - n for size, n in zip(sizes, before, strict=False))
     is_near = len(fitted) == x.rank and (min(fitted, default=0) >= 0 or dice.chance(0.4))
-    return tuple(
-        map(
-            sum,
-            zip(before, attribute(3, _first_then(fitted, any_high) if is_near else any_high), strict=True),
-        )
-    )
+    high = attribute(3, _first_then(fitted, any_high) if is_near else any_high)
+    return tuple(size + extra for size, extra in zip(before, high, strict=True))
 
 
 def _pad(op: Draft) -> None:
@@ -191,14 +186,14 @@ def _dynamic_pad(op: Draft) -> None:
 
 def _starts(op: Draft, at: int, rank: int) -> None:
     """Each start is an input or a constant."""
-    builder, type = op.builder, op.want.tensor((), "i32")
+    builder, type = op.builder, Type.tensor((), "i32")
 
     def build(_: int, item: object) -> object:
         is_free = builder.get(item) is None and item not in builder.query.mentions
         return (
             builder.fresh("Constant", type)
             if is_free and is_constant
-            else builder.build(item, type, None, True)
+            else builder.build(item, type, is_index=True)
         )
 
     is_constant = op.dice.chance(0.5)
@@ -226,7 +221,7 @@ def _dynamic_update_slice(op: Draft) -> None:
 def _concatenate(op: Draft) -> None:
     dice, builder = op.dice, op.builder
     if not op.want.rank:
-        op.want = op.want.tensor(dice.shape(1), op.want.element)
+        op.want = Type.tensor(dice.shape(1), op.want.element)
     count, like = op.length(dice.choice((1, 2, 2, 2, 3, 3, 4)), 0), [op.want]
     dim = op.attribute(1, lambda: dice.randrange(op.want.rank))
     cuts = sorted(dice.randint(0, op.want.shape[dim]) for _ in range(count - 1))
@@ -235,7 +230,7 @@ def _concatenate(op: Draft) -> None:
 
     def build(place: int, item: object) -> object:
         shape = (*like[-1].shape[:dim], sizes[place], *like[-1].shape[dim + 1 :])
-        term = builder.build(item, op.want.tensor(shape, like[-1].element))
+        term = builder.build(item, Type.tensor(shape, like[-1].element))
         like.append(builder.type_of(term))
         return term
 
@@ -281,17 +276,10 @@ def _dimension_size(op: Draft) -> None:
     op.attribute(1, lambda: op.dice.randrange(rank))
 
 
-def _ignoring(propose: Callable[[Draft], object]) -> Proposer:
-    def proposer(op: Draft) -> None:
-        propose(op)
-
-    return proposer
-
-
 PROPOSERS: dict[str, Proposer] = {
-    "Transpose": _ignoring(transpose),
-    "BlankLike": _ignoring(transpose),
-    "Broadcast": _ignoring(_broadcast),
+    "Transpose": transpose,
+    "BlankLike": transpose,
+    "Broadcast": _broadcast,
     "stablehlo.broadcast": _leading_broadcast,
     "stablehlo.concatenate": _concatenate,
     "stablehlo.dynamic_broadcast_in_dim": _dynamic_broadcast,
@@ -303,10 +291,10 @@ PROPOSERS: dict[str, Proposer] = {
     "stablehlo.dynamic_update_slice": _dynamic_update_slice,
     "stablehlo.gather": _gather,
     "stablehlo.get_dimension_size": _dimension_size,
-    "stablehlo.iota": _ignoring(_iota),
+    "stablehlo.iota": _iota,
     "stablehlo.pad": _pad,
     "stablehlo.real_dynamic_slice": _real_dynamic_slice,
-    "stablehlo.reshape": _ignoring(_reshape),
+    "stablehlo.reshape": _reshape,
     "stablehlo.reverse": _reverse,
     "stablehlo.slice": _slice,
 }

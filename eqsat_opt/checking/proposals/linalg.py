@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from eqsat_opt.checking import elements
-from eqsat_opt.checking.building import Draft, Proposer
 from eqsat_opt.checking.dice import Ints
+from eqsat_opt.checking.drafts import Draft, Proposer
 from eqsat_opt.checking.primitives import Mismatch
 from eqsat_opt.checking.proposals.layout import transpose
 from eqsat_opt.checking.queries import Atom, Variable
@@ -93,7 +93,7 @@ def _generic(op: Draft) -> None:
     def access(head: str, place: int, item: Any) -> Any:
         if builder.get(item) is None:
             fresh = Atom(head, tuple(Variable() for _ in builder.book.functions[head].inputs), item)
-            atom = next(iter(builder.query.definitions(item)), fresh)
+            atom = builder.query.definition(item) or fresh
             dims = (dice.order(len(shape)) if place else order) if head != "Read" else None
             _access(
                 Draft(builder, atom, op.want, None),
@@ -115,7 +115,8 @@ def _generic(op: Draft) -> None:
 
 def _body(op: Draft, read_count: int, writes: Sequence[Term]) -> Term:
     """It copies or combines its inputs, and adds that to each output that it may read."""
-    type, suffix = Type(op.want.element), "f" if elements.is_inexact(op.want.element) else "i"
+    type = Type(op.want.element)
+    suffix = "f" if elements.is_inexact(op.want.element) else "i"
     arguments, ops = [Value(type) for _ in range(read_count + len(writes))], []
 
     def applied(name: str, *operands: Value) -> Value:

@@ -11,8 +11,9 @@ from eqsat_opt.backend.arrays import dtype_of, has_dtype, integer_range, literal
 from eqsat_opt.backend.interpreter import can_evaluate
 from eqsat_opt.backend.interpreter.conversion import convert
 from eqsat_opt.checking import elements
-from eqsat_opt.checking.building import Builder, Draft, Proposer
+from eqsat_opt.checking.choosing import Chooser
 from eqsat_opt.checking.dice import Dice
+from eqsat_opt.checking.drafts import Draft, Proposer
 from eqsat_opt.checking.primitives import Mismatch
 from eqsat_opt.checking.rulebook import Rulebook
 from eqsat_opt.checking.stock import ELEMENTWISE
@@ -84,26 +85,25 @@ def _operators(book: Rulebook, head: str, element: str, dialect: str | tuple[str
 
 def operator_name(op: Draft) -> str:
     """The op of a node that stands for many."""
+    builder = op.builder
     if operator := op.known(0):
         return str(operator if isinstance(operator, str) else operator.args[0])
 
     def propose() -> str:
         # StableHLO is what most rules meet.
         dialect = op.dice.choice(("stablehlo", "stablehlo", "")) if op.want.container else ("arith", "math")
-        return op.dice.choice(_operators(op.builder.book, op.atom.head, op.want.element, dialect))
+        return op.dice.choice(_operators(builder.book, op.atom.head, op.want.element, dialect))
 
-    for atom in op.builder.query.definitions(op.atom.args[0])[:1]:
-        return str(op.builder.need(atom.args[0], propose))
-    return (
-        propose()
-        if op.builder.book.functions[op.atom.head].inputs[0] != "String"
-        else str(op.attribute(0, propose))
-    )
+    if pattern := builder.query.definition(op.atom.args[0]):
+        return str(builder.need(pattern.args[0], propose))
+    is_named = builder.book.functions[op.atom.head].inputs[0] == "String"
+    return str(op.attribute(0, propose)) if is_named else propose()
 
 
 def expansion_of(op: Draft, declared: str, operand: str, result: Type) -> Term:
     """The node of an op with random attributes, and no operands."""
-    function, name = op.builder.book.functions.get(declared), declared.partition("/")[0]
+    function = op.builder.book.functions.get(declared)
+    name = declared.partition("/")[0]
     if function is None or function.expansion is None or name not in FORMS:
         raise Mismatch
     attributes = attributes_of(name)
@@ -140,24 +140,13 @@ def _elementwise(op: Draft) -> None:
     )
     for at in places:
         wanted = _operand_type(dice, name, agreement, at, main)
-        found = builder.type_of(
-            builder.build(
-                op.atom.args[1 + at],
-                wanted,
-                (0,) if wanted.shape == (1,) and _is_parameter(agreement, at) else None,
-            )
-        )
-        if (
-            wanted.shape == main.shape
-            and (found.rank or agreement not in ("select", "clamp"))
-            and not _is_parameter(agreement, at)
-        ):
+        if _is_parameter(agreement, at):
+            builder.build(op.atom.args[1 + at], wanted, content=(0,))
+            continue
+        found = builder.type_of(builder.build(op.atom.args[1 + at], wanted))
+        if wanted.shape == main.shape and (found.rank or agreement not in ("select", "clamp")):
             main = replace(main, shape=found.shape, container=found.container)
-        if (
-            wanted.element == main.element
-            and at >= elements.main_operand(name)
-            and not _is_parameter(agreement, at)
-        ):
+        if wanted.element == main.element and at >= elements.main_operand(name):
             main = main.with_element(found.element)
 
 
@@ -199,13 +188,17 @@ def _operand_type(dice: Dice, name: str, agreement: str, at: int, main: Type) ->
     return type
 
 
-def _element_value(dice: Dice, element: str) -> Any:
-    if not elements.is_inexact(element):
-        return dice.integer_of(element)
-    return dice.choice((-0.0, math.inf, -math.inf, math.nan)) if dice.chance(0.2) else dice.real()
+def _element_value(builder: Chooser, element: str) -> Any:
+    dice = builder.dice
+    if elements.is_inexact(element):
+        return dice.choice((-0.0, math.inf, -math.inf, math.nan)) if dice.chance(0.2) else dice.real()
+    # Guards often compare a constant with another, or with a number that they name.
+    limits = integer_range(dtype_of(Type(element)))
+    known = [value for value in builder.values.values() if type(value) is int and value in limits]
+    return dice.choice(known) if known and dice.chance(0.25) else dice.integer_of(element)
 
 
-def literal_term(builder: Builder, values: list[Any], type: Type) -> Term:
+def literal_term(builder: Chooser, values: list[Any], type: Type) -> Term:
     """One value makes a splat."""
     exact = np.array(values, dtype_of(type) if not elements.is_inexact(type.element) else np.float64)
     array = np.resize(convert(exact, dtype_of(type)), type.shape if len(values) > 1 else ())
@@ -218,8 +211,9 @@ def literal_term(builder: Builder, values: list[Any], type: Type) -> Term:
 def _constant(op: Draft) -> None:
     builder, dice, type = op.builder, op.dice, op.want
     form = None
-    for atom in builder.query.definitions(op.atom.args[1])[:1]:
-        form, type = atom.head, type_from(builder.need(atom.args[-1], lambda: type_term(op.want)))
+    if atom := builder.query.definition(op.atom.args[1]):
+        form = atom.head
+        type = type_from(builder.need(atom.args[-1], lambda: type_term(op.want)))
     if not has_dtype(type) or not type.is_static:
         raise Mismatch
     is_arith = (
@@ -234,7 +228,7 @@ def _constant(op: Draft) -> None:
             return literal_term(builder, list(op.content), type)
         is_dense = form == "Dense" or (form is None and dice.chance(0.3))
         count = type.size if is_dense and 0 < type.size <= 100 else 1
-        return literal_term(builder, [_element_value(dice, type.element) for _ in range(count)], type)
+        return literal_term(builder, [_element_value(builder, type.element) for _ in range(count)], type)
 
     term = op.attribute(1, literal)
     scalar = term.args[0]
@@ -244,9 +238,10 @@ def _constant(op: Draft) -> None:
         raise Mismatch
 
 
-def _other(op: Draft) -> None:
+def any_op(op: Draft) -> None:
     """Operands get the wanted type, and attributes whatever their names and sorts suggest."""
-    function, name = op.builder.book.functions[op.atom.head], op.atom.head.partition("/")[0]
+    function = op.builder.book.functions[op.atom.head]
+    name = op.atom.head.partition("/")[0]
     attributes = iter(attributes_of(name) if name in FORMS else ())
     for at, sort in enumerate(function.inputs):
         if sort == "Value":
@@ -260,7 +255,8 @@ def _other(op: Draft) -> None:
 
 
 def _any_attribute(op: Draft, attribute: Attribute, sort: str) -> Any:
-    value, rank = _attribute(op.dice, attribute, op.want.element, op.want), op.want.rank
+    value = _attribute(op.dice, attribute, op.want.element, op.want)
+    rank = op.want.rank
     if value is not None and (sort == "String" or op.dice.chance(0.5)):
         return value
     if sort == "Ints" and op.dice.chance(0.7):
@@ -271,5 +267,4 @@ def _any_attribute(op: Draft, attribute: Attribute, sort: str) -> Any:
 PROPOSERS: dict[str, Proposer] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     "Constant": _constant,
-    "": _other,
 }
