@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from eqsat_opt.ir.operations import Operation
 from eqsat_opt.sharding.annotations import dividing
-from eqsat_opt.sharding.plan import Plan, planned_ops
+from eqsat_opt.sharding.plan import Plan
 from eqsat_opt.sharding.sdy_meshes import cut_mesh, on_mesh
 from eqsat_opt.sharding.shardings import Axes, Shape, Unsupported
 
@@ -33,7 +33,7 @@ class Search(NamedTuple):
 def search_for(plan: Plan) -> Search:
     axes = _grouped_axes(plan)
     shapes = {value.type.shape for value, _ in plan.annotations}
-    shapes |= {value.type.shape for top in plan.functions for op in planned_ops(top) for value in op.results}
+    shapes |= {value.type.shape for op in plan.operations() for value in op.results}
     every = [{extent for shape in shapes for extent in shape if extent != 1}] * len(axes)
     if len(axes) < _FEW_AXES or _most_shardings(shapes, every) <= _MANY_SHARDINGS:
         return Search(axes, [])
@@ -51,7 +51,7 @@ def with_sub_axes(plan: Plan) -> Plan | None:
     mesh, axes = plan.mesh, dividing(plan.mesh, range(len(plan.mesh.sizes)))
     if mesh.dialect != "sdy" or len(axes) >= _FEW_AXES:
         return None
-    leads = dict.fromkeys(lead for top in plan.functions for op in planned_ops(top) for lead in _leads(op))
+    leads = dict.fromkeys(lead for op in plan.operations() for lead in _leads(op))
     for axis in axes:
         size, extents = mesh.sizes[axis], _stated_extents(plan, axis)
         for whole, lead in leads:
@@ -92,8 +92,7 @@ def _annotated_extents(plan: Plan, axis: int) -> set[int]:
     stated = _stated_extents(plan, axis)
     changes = {
         (frozenset(op.operands[0].type.shape), frozenset(op.results[0].type.shape))
-        for function in plan.functions
-        for op in planned_ops(function)
+        for op in plan.operations()
         if op.operands and op.results and not op.name.endswith(("dot_general", "gather", "matmul"))
     }
     pairs = [(one - other, other - one) for pair in changes for one, other in (pair, pair[::-1])]

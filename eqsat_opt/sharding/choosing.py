@@ -12,7 +12,7 @@ from eqsat_opt.sharding.greedy import greedy_choice
 from eqsat_opt.sharding.grouping import grouped, ungrouped
 from eqsat_opt.sharding.problem import Choice, Problem
 from eqsat_opt.sharding.shardings import Unsupported
-from eqsat_opt.sharding.shortlist import narrowed, shortlist
+from eqsat_opt.sharding.shortlist import Shortlist
 from eqsat_opt.sharding.ties import tied_to_fit
 
 _FEW_TASKS = 40
@@ -51,9 +51,8 @@ def choose(tasks: Problem, extract: Extract, memory: float, deadline: float, whe
     if math.isinf(best.cost):
         raise Unsupported("no ops and collectives lead from some of its annotations to the others", where)
     if best.peak_memory > memory:
-        least = _smallest(
-            problem, best, memory, max(deadline, time.monotonic() + _LEAST_SECONDS_TO_FIT), where
-        )
+        extended = max(deadline, time.monotonic() + _LEAST_SECONDS_TO_FIT)
+        least = _smallest(problem, best, memory, extended, where)
         best = _among_shortlist(problem, [best, least], memory, deadline)
         if len(problem.tasks) <= _FEW_TASKS or extract == "ilp":
             best = _improved(problem, best, ilp.cheapest(problem, best.cost, memory, deadline), "ilp", memory)
@@ -80,10 +79,10 @@ def _among_shortlist(problem: Problem, known: Sequence[Outcome], memory: float, 
     """The first of the known outcomes is the cheapest, and the last fits in memory."""
     tied, links = tied_to_fit(problem, lambda links: len(links) <= _MOST_LINKS)
     count = _SHORTLIST if math.isinf(memory) else _SHORTLIST_UNDER_CAP
-    kept, guess = shortlist(
-        tied, links, [item.choice for item in known], min(10 * known[0].cost, 1e18), deadline, count
-    )
-    solution = ilp.cheapest(narrowed(problem, kept), known[0].cost, memory, deadline)
+    shortlist = Shortlist(tied, links, ceiling=min(10 * known[0].cost, 1e18))
+    guess = shortlist.search(deadline)
+    narrowed = shortlist.narrowed(count, [item.choice for item in known])
+    solution = ilp.cheapest(narrowed, known[0].cost, memory, deadline)
     choice = solution.choice and ungrouped(solution.choice)
     fallback = _outcome(problem, guess, "message passing", len(set(tied.values())))
     if fallback.cost >= known[-1].cost or fallback.peak_memory > memory:

@@ -38,7 +38,8 @@ class Collectives(ABC):
         self, name: str, operands: Sequence[Value], type: Type, attributes: str = "", body: str = ""
     ) -> Value:
         """A StableHLO op in the generic form, which every version reads."""
-        slots, types = ", ".join("%" for _ in operands), ", ".join(str(value.type) for value in operands)
+        slots = ", ".join("%" for _ in operands)
+        types = ", ".join(str(value.type) for value in operands)
         parts = [
             f'"stablehlo.{name}"({slots})',
             body,
@@ -156,7 +157,8 @@ class MeshCollectives(Collectives):
             case "all-gather":
                 name, rest = "all_gather", f" gather_axis = {step.joined_dim}"
             case "all-to-all":
-                name, rest = "all_to_all", f" split_axis = {step.split_dim} concat_axis = {step.joined_dim}"
+                name = "all_to_all"
+                rest = f" split_axis = {step.split_dim} concat_axis = {step.joined_dim}"
             case "all-reduce":
                 name, rest = "all_reduce", reduction
             case "reduce-scatter":

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 
 from eqsat_opt.egraph.bodies import constant_of
 from eqsat_opt.egraph.costs import size_of
@@ -18,7 +18,6 @@ from eqsat_opt.sharding.plan import (
     LOOPS,
     MANUAL,
     SDY_CONSTANT,
-    Flow,
     Plan,
     Use,
     blocks_of,
@@ -48,6 +47,18 @@ class Draft:
     def key(self) -> Hashable:
         """It stays the same while other ops come and go."""
         return self.op or (*self.uses, *self.results)
+
+    def narrow_use(self, slot: int, allows: Callable[[Sharding], bool]) -> bool:
+        """Keeps the strategies whose sharding of one operand is allowed, unless there are none."""
+        return self._narrow([item.operands[slot] for item in self.strategies], allows)
+
+    def narrow_result(self, slot: int, allows: Callable[[Sharding], bool]) -> bool:
+        return self._narrow([item.results[slot] for item in self.strategies], allows)
+
+    def _narrow(self, shardings: list[Sharding | None], allows: Callable[[Sharding], bool]) -> bool:
+        kept = list(compress(self.strategies, (it is None or allows(it) for it in shardings)))
+        self.strategies = kept or self.strategies
+        return bool(kept)
 
 
 class Drafter:
@@ -125,7 +136,8 @@ class Drafter:
         for tensor in filter(None, map(self.tensors.get, op.results)):
             tensor.born = tensor.dies = self.position
         for tensor in filter(None, map(self.tensors.get, op.captures())):
-            tensor.first_use, tensor.last_use = min(tensor.first_use, start), self.position
+            tensor.first_use = min(tensor.first_use, start)
+            tensor.last_use = self.position
             tensor.dies = self.position
 
     def _define(self, values: Sequence[Value], runs: float) -> None:
@@ -153,9 +165,8 @@ class Drafter:
         if op.name == EITHER and op.operands[0] in self.plan.constants:
             self.plan.constants[op.results[0]] = self.plan.constants[op.operands[0]]
             return True
-        if not (
-            is_cheap and (is_pure(op) or op.name == SDY_CONSTANT) and not op.regions and len(op.results) == 1
-        ):
+        is_simple = (is_pure(op) or op.name == SDY_CONSTANT) and not op.regions and len(op.results) == 1
+        if not (is_cheap and is_simple):
             return False
         result = op.results[0]
         is_derived = all(value in self.plan.constants or constant_of(value) for value in op.operands)
@@ -201,43 +212,45 @@ class Drafter:
         self.drafts.append(Draft(PIN if op else MEETING, uses, results, strategies, op))
 
     def _operation(self, op: Operation, runs: float) -> None:
-        if op in self.plan.annotations.pins:
-            return self._meet([(op, 0)], op.results, op)
-        inputs = inputs_of(op)
-        uses = [(op, index) for index in range(len(inputs)) if (op, index) in self.inputs]
+        uses = [(op, index) for index in range(len(inputs_of(op))) if (op, index) in self.inputs]
         results = [value for value in op.results if value in self.tensors]
-        strategies: Sequence[Strategy] = self.catalogue.strategies.get(op, ())
-        if op.name == MANUAL and not self.plan.is_partitioned:
+        if op in self.plan.annotations.pins:
+            self._meet([(op, 0)], op.results, op)
+        elif op.name == MANUAL and not self.plan.is_partitioned:
             # Shardy carries what the open dimensions take into the body.
-            for flow in (*(Flow([use], []) for use in uses), *(Flow([], [value]) for value in results)):
-                self._meet(*flow)
-            return None
-        wholes = tuple(Sharding.whole(value.type.rank) for value in inputs)
+            for use in uses:
+                self._meet([use], [])
+            for value in results:
+                self._meet([], [value])
+        else:
+            draft = Draft(op.name, uses, results, self._strategies(op, uses, results), op, runs)
+            for slot, use in enumerate(uses):
+                if self.inputs[use] in self.plan.constants:
+                    draft.narrow_use(slot, lambda sharding: not sharding.partial)
+            for slot, value in enumerate(results):
+                annotation = self.plan.annotations.values.get(value)
+                if annotation and not draft.narrow_result(slot, annotation.allows):
+                    draft.strategies = [self._as_stated(op, uses, results)]
+            self.drafts.append(draft)
+
+    def _strategies(self, op: Operation, uses: list[Use], results: list[Value]) -> Sequence[Strategy]:
         if op.name == EITHER:
             shardings = filter(None, self._routes(op.results[0].type).shardings)
-            strategies = [
-                Strategy(tuple(it if index == chosen else None for _, index in uses), (it,))
-                for chosen, it in product(range(len(uses)), shardings)
+            return [
+                Strategy(tuple(sharding if index == chosen else None for _, index in uses), (sharding,))
+                for chosen, sharding in product(range(len(uses)), shardings)
             ]
-        elif not strategies or len(results) < len(op.results):
-            strategies = [self._as_stated(op, uses, results)]
-        elif len(uses) != len(op.operands) or len(inputs) != len(op.operands):
-            strategies = [
-                Strategy(
-                    tuple((item.operands + wholes[len(op.operands) :])[at] for _, at in uses), item.results
-                )
-                for item in strategies
-            ]
-        draft = Draft(op.name, uses, results, strategies, op, runs)
-        for slot, use in enumerate(uses):
-            if self.inputs[use] in self.plan.constants:
-                _narrow(draft, slot, False, lambda sharding: not sharding.partial)
-        for slot, value in enumerate(results):
-            annotation = self.plan.annotations.values.get(value)
-            if annotation and not _narrow(draft, slot, True, annotation.allows):
-                draft.strategies = [self._as_stated(op, uses, results)]
-        self.drafts.append(draft)
-        return None
+        strategies = self.catalogue.strategies.get(op, ())
+        if not strategies or len(results) < len(op.results):
+            return [self._as_stated(op, uses, results)]
+        # The rules speak of every operand. What a body captures stays whole.
+        captured = tuple(Sharding.whole(value.type.rank) for value in inputs_of(op)[len(op.operands) :])
+        if len(uses) == len(op.operands) and not captured:
+            return strategies
+        return [
+            Strategy(tuple((item.operands + captured)[index] for _, index in uses), item.results)
+            for item in strategies
+        ]
 
     def _as_stated(self, op: Operation, uses: list[Use], results: list[Value]) -> Strategy:
         annotations = self.plan.annotations
@@ -259,13 +272,14 @@ class Drafter:
         definers = {value: (draft, slot) for draft in self.drafts for slot, value in enumerate(draft.results)}
         for op, pin in self.plan.annotations.pins.items():
             if pin.binds == "definition" and op.operands[0] in definers:
-                _narrow(*definers[op.operands[0]], True, pin.annotation.allows)
+                draft, slot = definers[op.operands[0]]
+                draft.narrow_result(slot, pin.annotation.allows)
         for draft in self.drafts:
             for slot, use in enumerate(draft.uses):
                 definer = self.inputs[use].definer
                 found = self.plan.annotations.pins.get(definer) if definer else None
                 if found and found.binds == "users":
-                    _narrow(draft, slot, False, found.annotation.allows)
+                    draft.narrow_use(slot, found.annotation.allows)
 
     def _make_optional(self) -> None:
         """An op that only one of several equal programs needs gets the strategy of not running."""
@@ -285,14 +299,3 @@ class Drafter:
                 draft.strategies = [*draft.strategies, idle]
             elif draft.kind != EITHER:
                 needed.update(self.inputs[use] for use in draft.uses)
-
-
-def _narrow(draft: Draft, slot: int, is_result: bool, allows: Callable[[Sharding], bool]) -> bool:
-    """Keeps the strategies whose sharding of one value is allowed, unless there are none."""
-    kept = [
-        item
-        for item in draft.strategies
-        if (sharding := (item.results if is_result else item.operands)[slot]) is None or allows(sharding)
-    ]
-    draft.strategies = kept or draft.strategies
-    return bool(kept)

@@ -168,7 +168,7 @@ def _losses(tasks: Tasks, choice: Choice) -> dict[Task, float]:
 def _upstream(problem: Problem, start: Collection[Task], steps: int) -> Collection[Task]:
     found, front = dict.fromkeys(start), start
     for _ in range(steps):
-        front = {problem.producers[tensor][0]: None for task in front for tensor, _ in task.inputs}
+        front = {problem.producers[tensor].task: None for task in front for tensor, _ in task.inputs}
         found |= front
     return found
 
@@ -201,8 +201,8 @@ def _choice(tasks: Tasks, known: _Known) -> Choice:
             choice[task] = draft.strategies.index(known[draft.key])
         elif draft.op and draft.kind == EITHER and draft.op.operands[0].definer in known:
             tensor, columns = task.inputs[0]
-            producer, slot = tasks.problem.producers[tensor]
-            choice[task] = columns.tolist().index(producer.outputs[slot][1][choice[producer]])
+            producer = tasks.problem.producers[tensor]
+            choice[task] = columns.tolist().index(producer.made[choice[producer.task]])
     return choice
 
 
@@ -212,12 +212,9 @@ def _improvement(problem: Problem, choice: Choice, free: Collection[Task], deadl
     beside = {task for tensor in tensors for task, _ in (problem.producers[tensor], *problem.users[tensor])}
     copies = {}
     for task in filter(beside.__contains__, problem.tasks):
-        kept = np.arange(len(task.costs)) if task in free else np.array([choice[task]])
-        inputs, outputs = (
-            [(tensor, column[kept]) for tensor, column in ports if tensor in tensors]
-            for ports in (task.inputs, task.outputs)
-        )
-        copy = Task(task.kind, task.costs[kept], inputs, outputs, [(task, kept)])
+        copy = task.narrowed(np.arange(len(task.costs)) if task in free else np.array([choice[task]]))
+        copy.inputs = [port for port in copy.inputs if port[0] in tensors]
+        copy.outputs = [port for port in copy.outputs if port[0] in tensors]
         copies[copy] = choice[task] if task in free else 0
     if not copies:
         return {}

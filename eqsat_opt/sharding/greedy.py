@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eqsat_opt.sharding.problem import Choice, Problem, Task
+from eqsat_opt.sharding.problem import Choice, Problem, Task, Tensor
 from eqsat_opt.sharding.routes import Floats
 
 _SWEEPS = 4
@@ -20,25 +20,25 @@ def greedy_choice(problem: Problem) -> Choice:
 
 
 def _local_costs(problem: Problem, task: Task, choice: Choice) -> Floats:
+    """Of each strategy, with the resharding to and from the neighbours that have chosen."""
     costs = task.costs.copy()
+
+    def needed_by_others(tensor: Tensor) -> list[int]:
+        users = (user for user in problem.users[tensor] if user.task in choice)
+        return [user.needed[choice[user.task]] for user in users if user.task is not task]
+
     for tensor, column in task.inputs:
-        producer, slot = problem.producers[tensor]
-        if producer in choice:
-            present = [producer.outputs[slot][1][choice[producer]]]
-            present += [
-                user.inputs[at][1][choice[user]]
-                for user, at in problem.users[tensor]
-                if user is not task and user in choice
-            ]
+        producer = problem.producers[tensor]
+        if producer.task in choice:
+            present = [producer.made[choice[producer.task]], *needed_by_others(tensor)]
             nearest = tensor.routes.distance[present].min(axis=0)
             costs += tensor.runs * np.minimum(nearest[column], _IMPOSSIBLE)
     for tensor, column in task.outputs:
-        needed = {user.inputs[at][1][choice[user]] for user, at in problem.users[tensor] if user in choice}
+        users = problem.users[tensor]
+        needed = {user.needed[choice[user.task]] for user in users if user.task in choice}
+        to_users = tensor.routes.distance[:, list(needed)].sum(axis=1)
+        costs += tensor.runs * np.minimum(to_users[column], _IMPOSSIBLE)
         # A value that is wanted cannot stay unmade, and a partial one will have to be reduced.
-        undecided = any(user not in choice for user, _ in problem.users[tensor])
-        distance = tensor.routes.distance
-        if needed:
-            costs += tensor.runs * np.minimum(distance[:, list(needed)].sum(axis=1)[column], _IMPOSSIBLE)
-        if undecided:
+        if any(user.task not in choice for user in users):
             costs += tensor.runs * np.minimum(tensor.routes.to_complete[column], _IMPOSSIBLE)
     return costs

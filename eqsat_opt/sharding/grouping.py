@@ -12,7 +12,7 @@ def grouped(problem: Problem) -> Problem:
     for task in problem.tasks:
         groups[task] = group = _alone(task)
         if _is_flexible(task):
-            sources = (groups.get(problem.producers[tensor][0]) for tensor, _ in task.inputs)
+            sources = (groups.get(problem.producers[tensor].task) for tensor, _ in task.inputs)
             for source in dict.fromkeys(filter(None, sources)):
                 if _is_flexible(source) and _absorb(source, group, most_new_inputs=0):
                     groups[task] = source

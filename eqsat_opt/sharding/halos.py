@@ -61,7 +61,8 @@ def exchanges(
     for halo in sorted(halos, key=lambda halo: halo.dim):
         sharding, type = operands.get(halo.operand), op.operands[halo.operand].type
         if sharding and (axes := sharding.splits[halo.dim]):
-            tile, widths = _tile(type.shape[halo.dim], mesh.parts(axes)), halo.widths(op, mesh.parts(axes))
+            tile = _tile(type.shape[halo.dim], mesh.parts(axes))
+            widths = halo.widths(op, mesh.parts(axes))
             held = bytes_held(type, sharding, mesh) * growth[halo.operand]
             growth[halo.operand] *= 1 + sum(widths) / tile
             yield from (Exchange(halo.operand, axes, held * it / tile, it <= tile) for it in widths if it)

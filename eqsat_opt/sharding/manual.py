@@ -20,7 +20,8 @@ def manual_computation(
     where: Location,
 ) -> Operation:
     """`body` is the program of one device, without a terminator."""
-    values, types = [value for value, _ in operands], [type for type, _ in results]
+    values = [value for value, _ in operands]
+    types = [type for type, _ in results]
     ins, outs = (_listed(sharding_text(mesh, it) for _, it in side) for side in (operands, results))
     axes = _listed(f'"{name}"' for name in dict.fromkeys(mesh.axis_names))
     template = (

@@ -84,7 +84,8 @@ def _annotation(holder: Operation, type: Type, pin: Operation, symbols: Symbols)
 def _partial(text: str) -> tuple[list[int], str]:
     if found := _PARTIAL.search(text):
         return _numbers(found[2]), found[1]
-    axes, kind = _GENERIC_PARTIAL.search(text), re.search(r"partial_type\s*=\s*#mesh\W+partial\W+(\w+)", text)
+    axes = _GENERIC_PARTIAL.search(text)
+    kind = re.search(r"partial_type\s*=\s*#mesh\W+partial\W+(\w+)", text)
     return _numbers(axes[1]) if axes else [], kind[1] if kind else "sum"
 
 

@@ -79,7 +79,9 @@ def _indexing_maps(op: Operation) -> Sequence[AffineMap]:
         return indexing_maps(op)
     if op.name not in ("linalg.reduce", "linalg.map"):
         return tuple(op.attributes.get("indexing_maps", ()))
-    rank, reduced, count = op.operands[0].type.rank, op.attributes.get("dimensions", ()), input_count(op)
+    rank = op.operands[0].type.rank
+    reduced = op.attributes.get("dimensions", ())
+    count = input_count(op)
     every = AffineMap(rank, 0, tuple(map(Dim, range(rank))))
     kept = AffineMap(rank, 0, tuple(Dim(dim) for dim in range(rank) if dim not in reduced))
     return [every] * count + [kept] * (len(op.operands) - count)

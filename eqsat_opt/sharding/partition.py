@@ -12,7 +12,7 @@ from eqsat_opt.sharding import local_ops, sdy
 from eqsat_opt.sharding import mesh as mesh_dialect
 from eqsat_opt.sharding.collectives import Collectives, HloCollectives, MeshCollectives
 from eqsat_opt.sharding.manual import manual_computation
-from eqsat_opt.sharding.plan import CALL, GROUP, MANUAL, Plan, is_entered, planned_ops
+from eqsat_opt.sharding.plan import CALL, GROUP, MANUAL, Plan, is_entered
 from eqsat_opt.sharding.rewriting import Rewriter
 from eqsat_opt.sharding.shardings import Sharding, Step, Unsupported, is_shardable
 from eqsat_opt.sharding.signed_zeros import bits_of, gathered_floats
@@ -49,7 +49,7 @@ class _Partitioner(Rewriter):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.whole = {value: value.type for value in plan.defined}
-        self.given = {op: list(op.operands) for function in plan.functions for op in planned_ops(function)}
+        self.given = {op: list(op.operands) for op in plan.operations()}
         self.as_bits = gathered_floats(plan) if plan.mesh.dialect == "sdy" else set()
         self.out: Collectives = (
             HloCollectives(self, _last_channel(plan))
@@ -158,7 +158,8 @@ class _Partitioner(Rewriter):
         for dim, axes in enumerate(sharding.splits):
             if axes:
                 finer = Sharding((*sharding.splits[: dim + 1], *current.splits[dim + 1 :]))
-                tile, current = self.step(value, tile, Step("slice", axes, current, finer)), finer
+                tile = self.step(value, tile, Step("slice", axes, current, finer))
+                current = finer
         return tile
 
     def _local_type(self, value: Value, sharding: Sharding) -> Type:

@@ -47,6 +47,10 @@ class Plan:
     without_rules: list[Operation] = field(default_factory=list)
     """The ops that no rule can divide."""
 
+    def operations(self) -> list[Operation]:
+        """All that are planned."""
+        return [op for function in self.functions for op in planned_ops(function)]
+
 
 def is_entered(op: Operation) -> bool:
     """Whether the op's regions are planned too."""

@@ -22,10 +22,10 @@ from eqsat_opt.sharding.catalogue import Catalogue
 from eqsat_opt.sharding.choosing import Outcome, choose
 from eqsat_opt.sharding.deriver import Deriver
 from eqsat_opt.sharding.forms import FormSearch
-from eqsat_opt.sharding.machine import Machine, bytes_sent, place_of
+from eqsat_opt.sharding.machine import Machine, bytes_sent
 from eqsat_opt.sharding.partition import partition
 from eqsat_opt.sharding.pinning import Pinner
-from eqsat_opt.sharding.plan import Plan, planned_ops
+from eqsat_opt.sharding.plan import Plan
 from eqsat_opt.sharding.questions import Questions
 from eqsat_opt.sharding.settings import ShardingSettings
 from eqsat_opt.sharding.shardings import Unsupported
@@ -94,29 +94,15 @@ class Planner:
             if self.settings.is_demanded:
                 raise Error("the rule files do not include sharding.egg", functions[0].location)
             return None
-        for annotation in stated:
-            if annotation.mesh != mesh:
-                raise Unsupported("it uses more than one mesh", annotation.location)
-        if any(len(function.regions[0].blocks) > 1 for function in functions):
-            raise Unsupported("it has more than one block", functions[0].location)
-        reached = {op for function in functions for op in planned_ops(function)}
-        for op in [op for op in annotations.pins if op not in reached]:
-            if self.settings.partition:
-                raise Unsupported(
-                    "an annotation stands inside an op whose regions are not planned", op.location
-                )
-            del annotations.pins[op]
-        for op in reached:
-            type_results(op)
-        if self.machine.source:
-            for name in self.machine.axes:
-                if all(name not in known.axis_names for known in symbols.meshes.values()):
-                    raise Error(f"no mesh has an axis '{name}'", place_of(self.machine.source, name))
-        return Plan(mesh, functions, annotations, self.settings.partition)
+        plan = Plan(mesh, functions, annotations, self.settings.partition)
+        _prepare(plan)
+        self.machine.require_axes(symbols.meshes.values())
+        return plan
 
     def _plan(self, plan: Plan) -> Plan:
         """The plan that comes back may have other ops, and sub-axes."""
-        extract, deadline = self.settings.extract, time.monotonic() + _ILP_SHARE * self.limits.time_limit
+        extract = self.settings.extract
+        deadline = time.monotonic() + _ILP_SHARE * self.limits.time_limit
         best = self._attempt(plan, deadline)
         if finer := with_sub_axes(plan):
             with suppress(Unsupported):
@@ -186,13 +172,30 @@ class Planner:
             if step.kind != "slice"
         ]
         for kind, value, axes, size, runs in (*sent, *(("halo exchange", *item) for item in tasks.exchanges)):
-            names, where = [name + part for name, part in mesh.named(axes)], (value.definer or entry).location
+            names = [name + part for name, part in mesh.named(axes)]
+            where = (value.definer or entry).location
             report.collectives.append(
                 Collective(kind, names, str(value.type), str(where), round(size), round(runs))
             )
         report.bytes = sum(item.bytes * item.times for item in report.collectives)
         report.replicated = [f"{op.name} at {op.location}" for op in plan.without_rules]
         return report
+
+
+def _prepare(plan: Plan) -> None:
+    """Refuses what cannot be planned, drops the pins that no plan reaches, and fills in missing types."""
+    for _, annotation in plan.annotations:
+        if annotation.mesh != plan.mesh:
+            raise Unsupported("it uses more than one mesh", annotation.location)
+    if any(len(function.regions[0].blocks) > 1 for function in plan.functions):
+        raise Unsupported("it has more than one block", plan.functions[0].location)
+    reached = set(plan.operations())
+    for op in [op for op in plan.annotations.pins if op not in reached]:
+        if plan.is_partitioned:
+            raise Unsupported("an annotation stands inside an op whose regions are not planned", op.location)
+        del plan.annotations.pins[op]
+    for op in reached:
+        type_results(op)
 
 
 def _is_module(op: Operation) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,29 @@ class Task:
     members: "list[tuple[Task, Indices]]" = field(default_factory=list)
     """For a group, its tasks, with the strategy that each takes under each of the group's."""
 
+    def narrowed(self, kept: Indices) -> "Task":
+        """A task with only some of the strategies, whose one member is this one."""
+        inputs = [(tensor, column[kept]) for tensor, column in self.inputs]
+        outputs = [(tensor, column[kept]) for tensor, column in self.outputs]
+        return Task(self.kind, self.costs[kept], inputs, outputs, [(self, kept)])
+
+
+class End(NamedTuple):
+    """Where a value leaves or enters a task."""
+
+    task: Task
+    slot: int
+
+    @property
+    def made(self) -> Indices:
+        """For an output, the number of its sharding under each strategy."""
+        return self.task.outputs[self.slot][1]
+
+    @property
+    def needed(self) -> Indices:
+        """Likewise for an input."""
+        return self.task.inputs[self.slot][1]
+
 
 type Choice = dict[Task, int]
 
@@ -47,20 +71,20 @@ type Choice = dict[Task, int]
 class Problem:
     def __init__(self, tasks: Iterable[Task]) -> None:
         self.tasks = list(tasks)
-        self.producers: dict[Tensor, tuple[Task, int]] = {}
-        self.users: dict[Tensor, list[tuple[Task, int]]] = {}
+        self.producers: dict[Tensor, End] = {}
+        self.users: dict[Tensor, list[End]] = {}
         for task in self.tasks:
             for slot, (tensor, _) in enumerate(task.outputs):
-                self.producers[tensor], self.users[tensor] = (task, slot), []
+                self.producers[tensor], self.users[tensor] = End(task, slot), []
         for task in self.tasks:
             for slot, (tensor, _) in enumerate(task.inputs):
-                self.users[tensor].append((task, slot))
+                self.users[tensor].append(End(task, slot))
 
     def ends(self, tensor: Tensor, choice: Mapping[Task, int]) -> tuple[int, frozenset[int]]:
         """The sharding that the value is made in, and those that it is needed in."""
-        producer, slot = self.producers[tensor]
-        needed = frozenset(int(user.inputs[at][1][choice[user]]) for user, at in self.users[tensor])
-        return int(producer.outputs[slot][1][choice[producer]]), needed
+        producer = self.producers[tensor]
+        needed = frozenset(int(user.needed[choice[user.task]]) for user in self.users[tensor])
+        return int(producer.made[choice[producer.task]]), needed
 
     def cost(self, choice: Choice) -> float:
         return float(sum(task.costs[choice[task]] for task in self.tasks)) + sum(

@@ -20,8 +20,11 @@ from eqsat_opt.ir.operations import Operation
 from eqsat_opt.ir.regions import used_values
 from eqsat_opt.sharding.axes import Search
 from eqsat_opt.sharding.nests import combiner_of, loops_of
-from eqsat_opt.sharding.plan import Plan, flows_of, inputs_of, planned_ops
+from eqsat_opt.sharding.plan import Plan, flows_of, inputs_of
 from eqsat_opt.sharding.shardings import Axes, Shape, is_shardable
+
+type _Fact = tuple[Any, ...]
+"""The name of an action, and its arguments."""
 
 
 class Questions:
@@ -60,7 +63,7 @@ class Questions:
     def take_facts(self) -> str:
         """Those about the ops and shapes that the plan's functions have gained since the last call."""
         plan = self.plan
-        ops = [op for function in plan.functions for op in planned_ops(function)]
+        ops = plan.operations()
         values = [value for op in ops for value in (*inputs_of(op), *op.results)]
         values += [value for op in ops for flow in flows_of(op) for value in flow.values]
         values += [value for function in plan.functions for value in function.body.arguments]
@@ -80,7 +83,8 @@ class Questions:
 
     def _state_mesh(self, axes: Sequence[Axes]) -> None:
         """On more than two axes, only the mesh's order and those of the annotations are tried."""
-        mesh, digits = self.plan.mesh, {group[0]: digit for digit, group in enumerate(axes, 1)}
+        mesh = self.plan.mesh
+        digits = {group[0]: digit for digit, group in enumerate(axes, 1)}
         for group in axes:
             self._state("mesh-axis", digits[group[0]], mesh.parts(group))
         orders = {pair for pair in permutations(digits, 2) if len(digits) <= 2 or pair[0] < pair[1]}
@@ -105,8 +109,7 @@ class Questions:
         devices = self.plan.mesh.parts(range(len(self.plan.mesh.sizes)))
         return {
             after
-            for function in self.plan.functions
-            for op in planned_ops(function)
+            for op in self.plan.operations()
             if op.name in ("stablehlo.slice", "stablehlo.pad") and op.is_decoded
             for before, after in zip(op.operands[0].type.shape, op.results[0].type.shape, strict=True)
             if before != after and abs(before - after) < before // devices
@@ -119,22 +122,10 @@ class Questions:
         ]
         if not all(has_term(value.type) for value in typed):
             return
-        value, operands = Term("v"), [Term(f"x{at}") for at in range(len(op.operands))]
-        term, name = self._term(op, operands), op.name if _goes_by_name(op) else ""
-        facts: list[tuple[Any, ...]] = [
-            ("planned", value),
-            ("planned-op", value, name),
-            ("planned-body", value, combiner_of(op)),
-        ]
-        for key, item in op.attributes.items() if term is None else ():
-            numbers = item if isinstance(item, tuple) else (item,)
-            if all(type(number) is int for number in numbers):
-                facts.append(("planned-attribute", value, key, numbers))
-        if loops := loops_of(op):
-            facts.append(("generic-loops", value, loops.extents, loops.result))
-            facts += [
-                ("generic-operand", value, *pair) for pair in zip(operands, loops.operands, strict=True)
-            ]
+        value = Term("v")
+        operands = [Term(f"x{at}") for at in range(len(op.operands))]
+        term = self._term(op, operands)
+        facts = _description(op, value, operands, has_constructor=term is not None)
         pairs = zip([*operands, value], [*op.operands, op.results[0]], strict=True)
         ends = [(stand_in, item) for stand_in, item in pairs if has_term(item.type)]
         if self._is_probed(op, term):
@@ -175,6 +166,23 @@ class Questions:
         # The input's regions are numbered from 0.
         term = self.calls.outline(op, operands, [Term("Body", (-1, ()))] * len(op.regions))
         return Term("Result", (term, 0)) if term and function.output == "Results" else term
+
+
+def _description(op: Operation, value: Term, operands: Sequence[Term], has_constructor: bool) -> list[_Fact]:
+    """What the rules cannot read from the op's term."""
+    facts: list[_Fact] = [
+        ("planned", value),
+        ("planned-op", value, op.name if _goes_by_name(op) else ""),
+        ("planned-body", value, combiner_of(op)),
+    ]
+    for key, item in () if has_constructor else op.attributes.items():
+        numbers = item if isinstance(item, tuple) else (item,)
+        if all(type(number) is int for number in numbers):
+            facts.append(("planned-attribute", value, key, numbers))
+    if loops := loops_of(op):
+        facts.append(("generic-loops", value, loops.extents, loops.result))
+        facts += [("generic-operand", value, *pair) for pair in zip(operands, loops.operands, strict=True)]
+    return facts
 
 
 def _probing_rules(program: Program) -> list[Collection[str]]:

@@ -57,7 +57,8 @@ class Routes:
 
     def _useful_edges(self, sources: frozenset[int], targets: frozenset[int]) -> Indices:
         """Those that lie on a cheapest path from one of the sources, and on one to one of the targets."""
-        out, back = self.distance[sorted(sources)], self.distance[:, sorted(targets)].T
+        out = self.distance[sorted(sources)]
+        back = self.distance[:, sorted(targets)].T
         is_out = _is_tight(out[:, self.tails] + self.costs, out[:, self.heads])
         is_back = _is_tight(back[:, self.heads] + self.costs, back[:, self.tails])
         return np.flatnonzero(is_out.any(axis=0) & is_back.any(axis=0))

@@ -54,7 +54,8 @@ def read_mesh(op: Operation, symbols: Symbols) -> Mesh:
 def inline_mesh(text: str, where: Location) -> Mesh:
     """It has no name."""
     axes = re.findall(rf"({STRING})\s*=\s*(\d+)", text)
-    names, sizes = tuple(name.strip('"') for name, _ in axes), tuple(int(size) for _, size in axes)
+    names = tuple(name.strip('"') for name, _ in axes)
+    sizes = tuple(int(size) for _, size in axes)
     if len(set(names)) < len(names) or 0 in sizes:
         raise Error("the axes of a mesh need distinct names and positive sizes", where)
     listed = re.search(r"device_ids\s*=\s*\[([^\]]*)\]", text)
@@ -136,7 +137,8 @@ def on_mesh(finer: Mesh, annotation: Annotation) -> Annotation:
     def spans(axes: Iterable[int]) -> Spans:
         return tuple(Span(mesh.parts(range(axis)), mesh.parts(range(axis + 1))) for axis in axes)
 
-    dims, others = tuple(map(spans, sharding.splits)), map(spans, (annotation.replicated, sharding.partial))
+    dims = tuple(map(spans, sharding.splits))
+    others = map(spans, (annotation.replicated, sharding.partial))
     return resolved(finer, Stated(mesh, dims, annotation.location, annotation.open_dims, *others))
 
 

@@ -9,7 +9,7 @@ import re
 from eqsat_opt.dialects.hlo import as_stablehlo
 from eqsat_opt.ir.operations import Value
 from eqsat_opt.ir.types import Type
-from eqsat_opt.sharding.plan import Plan, planned_ops
+from eqsat_opt.sharding.plan import Plan
 
 # The floats that have -0.0, and an integer of their width that XLA can reduce.
 _SIGNED = re.compile(r"b?f16|f32|f64|f8E\dM[1-9](?:FN)?")
@@ -19,7 +19,7 @@ _MOVES = ("stablehlo.dynamic_slice", "stablehlo.reshape", "stablehlo.slice", "st
 def gathered_floats(plan: Plan) -> set[Value]:
     """The partial results of such gathers, and of the ops that only move their parts."""
     found = set()
-    for op in (op for function in plan.functions for op in planned_ops(function)):
+    for op in plan.operations():
         name = as_stablehlo(op.name)
         if name == "stablehlo.gather" or (name in _MOVES and op.operands[0] in found):
             result = op.results[0]

@@ -117,7 +117,8 @@ class Tasks:
             for value, column in zip(ends, columns, strict=True)
         ]
         count = len(draft.uses)
-        inputs, outputs = list(filter(None, ports[:count])), list(filter(None, ports[count:]))
+        inputs = list(filter(None, ports[:count]))
+        outputs = list(filter(None, ports[count:]))
         return Task(draft.kind, self._costs(draft, shares), inputs, outputs)
 
     def _costs(self, draft: Draft, shares: Floats) -> Floats:

@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import NamedTuple
 
-from eqsat_opt.sharding.problem import Problem, Task, Tensor
+from eqsat_opt.sharding.problem import End, Problem, Task, Tensor
 
-type Link = tuple[Task, int, tuple[tuple[Task, int], ...]]
-"""The task that makes a value and those that use it, each with the value's position."""
+
+class Link(NamedTuple):
+    producer: End
+    users: tuple[End, ...]
+
 
 type Links = Mapping[Link, list[Tensor]]
 """The values that are resharded alike."""
@@ -35,10 +39,9 @@ def _links(problem: Problem, tied: Ties) -> Links:
     positions = {task: position for position, task in enumerate(problem.tasks)}
     links: dict[Link, list[Tensor]] = defaultdict(list)
     for tensor, (producer, slot) in problem.producers.items():
-        users = {(tied[user], at) for user, at in problem.users[tensor]}
-        links[tied[producer], slot, tuple(sorted(users, key=lambda it: (positions[it[0]], it[1])))].append(
-            tensor
-        )
+        users = {End(tied[user], at) for user, at in problem.users[tensor]}
+        in_order = sorted(users, key=lambda user: (positions[user.task], user.slot))
+        links[Link(End(tied[producer], slot), tuple(in_order))].append(tensor)
     return links
 
 

@@ -16,11 +16,8 @@ def flops_of(op: Operation) -> float:
     types = [value.type for value in op.operands]
     kind = op.name.partition(".")[2]
     if "lhs_contracting_dimensions" in attributes:
-        return (
-            2.0
-            * result
-            * math.prod(abs(types[0].shape[dim]) for dim in attributes["lhs_contracting_dimensions"])
-        )
+        summed = (abs(types[0].shape[dim]) for dim in attributes["lhs_contracting_dimensions"])
+        return 2.0 * result * math.prod(summed)
     if "kernel_output_feature_dimension" in attributes:
         features: int = types[1].shape[attributes["kernel_output_feature_dimension"]]
         return 2.0 * result * size_of(types[1]) / max(1, features)
