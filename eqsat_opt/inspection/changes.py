@@ -1,6 +1,7 @@
 """What became of each op and each affine map of the input, and what that saved."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 from eqsat_opt.egraph.program_costs import Prices, operations_cost
 from eqsat_opt.egraph.trace import Trace, TracedBlock
@@ -13,29 +14,30 @@ from eqsat_opt.statistics import Change
 type BlockNumber = tuple[int, int]
 """Its round, and its place in that."""
 
-type _Found = tuple[Location, Hashable, str, str, int | None]
+
+class _Found(NamedTuple):
+    location: Location
+    key: Hashable
+    title: str
+    outcome: str
+    saving: int | None
 
 
 def changes_in(trace: Trace) -> list[tuple[Hashable, Change]]:
     """In the order of the input. Each has a key that is the same in any run on that input."""
     prices = trace.options.prices if trace.options is not None else Prices({})
-    found = [
-        *(
-            item
-            for number, part in enumerate(trace.rounds)
-            for at, block in enumerate(part.blocks)
-            for item in _in_block((number, at), block, prices)
-        ),
-        *(item for number, part in enumerate(trace.rounds) for item in _moves(number, part, trace, prices)),
-        *_outside_the_rules(trace, prices),
-        *(
-            (where, before, str(before), f"became {after}", before.cost - after.cost)
-            for where, before, after in given_maps(trace)
-            if after != before
-        ),
-    ]
+    found: list[_Found] = []
+    for number, part in enumerate(trace.rounds):
+        for at, block in enumerate(part.blocks):
+            found += _in_block((number, at), block, prices)
+    for number, part in enumerate(trace.rounds):
+        found += _moves(number, part, trace, prices)
+    found += _outside_the_rules(trace, prices)
+    for where, before, after in given_maps(trace):
+        if after != before:
+            found.append(_Found(where, before, str(before), f"became {after}", before.cost - after.cost))
     places = Places()
-    found.sort(key=lambda item: (item[0].source.first_line, item[0].offset))
+    found.sort(key=lambda item: (item.location.source.first_line, item.location.offset))
     return [
         (key, Change(places.text(where), op, outcome, saving)) for where, key, op, outcome, saving in found
     ]
@@ -73,7 +75,7 @@ def _in_block(number: BlockNumber, block: TracedBlock, prices: Prices) -> Iterat
         else:
             is_fused = any(block.reading.class_of(value) in block.choice for value in op.results)
             outcome = f"{'was fused into' if is_fused else 'went with'} {name_of(leaders[op].results[0])}"
-        yield op.location, (number, position), _title(op), outcome, savings.get(op)
+        yield _Found(op.location, (number, position), _title(op), outcome, savings.get(op))
 
 
 def _leaders(gone: Collection[Operation], replacements: Mapping[Value, Value]) -> dict[Operation, Operation]:
@@ -114,7 +116,7 @@ def _moves(number: int, part: Trace, whole: Trace, prices: Prices) -> Iterator[_
             op for op in inside if op not in whole.survivors and op not in changed_later and not op.regions
         ]
         saving = operations_cost(lost, prices) if move.is_gone else None
-        yield move.op.location, (number, position), _title(move.op), move.outcome, saving
+        yield _Found(move.op.location, (number, position), _title(move.op), move.outcome, saving)
 
 
 def _gone_in(part: Trace) -> Iterator[Operation]:
@@ -128,9 +130,9 @@ def _outside_the_rules(trace: Trace, prices: Prices) -> Iterator[_Found]:
         if op in trace.survivors or op in explained or not (parent is None or parent in trace.survivors):
             continue
         if op.name == "func.call":
-            yield op.location, op, _title(op), "was inlined", 0
+            yield _Found(op.location, op, _title(op), "was inlined", 0)
         elif op.name != "func.func":
-            yield op.location, op, _title(op), "is not needed", operations_cost([op], prices)
+            yield _Found(op.location, op, _title(op), "is not needed", operations_cost([op], prices))
 
 
 def _title(op: Operation) -> str:

@@ -31,7 +31,8 @@ _RECORDING_SLACK = 3
 
 def explain(trace: Trace, text: str, statistics: Statistics, limits: Limits, rerun: Rerun) -> Explanation:
     assert trace.program is not None
-    program, saturations = trace.program, [part.saturation for part in trace.rounds]
+    program = trace.program
+    saturations = [part.saturation for part in trace.rounds]
     matched = [name for name, count in statistics.matches.items() if count]
     flags = []
     if statistics.stop_reason != StopReason.SATURATED:
@@ -148,10 +149,7 @@ class _Rules:
         while True:
             chosen |= new
             read |= tables & set().union(*(self.reads[name] for name in new))
-            new = (
-                {name for name in self.matched if not read.isdisjoint(self.writes[name])}
-                - self.rewrites
-                - chosen
-            )
+            suppliers = {name for name in self.matched if not read.isdisjoint(self.writes[name])}
+            new = suppliers - self.rewrites - chosen
             if not new:
                 return [name for name in self.matched if name in chosen]

@@ -58,10 +58,8 @@ class _Reader:
 
     def experiment(self, table: dict[str, Any]) -> Experiment:
         table = self._known(table, _KEYS)
-        rule_sets, limits = (
-            self._rule_sets(table.get("rules", PACKAGED)),
-            self._limits(table.get("limits", {})),
-        )
+        rule_sets = self._rule_sets(table.get("rules", PACKAGED))
+        limits = self._limits(table.get("limits", {}))
         if "inputs" not in table:
             raise Error(
                 'the experiment has no inputs; add a line such as inputs = ["*.mlir"]',
@@ -70,21 +68,21 @@ class _Reader:
         ablate = table.get("ablate", False)
         if not isinstance(ablate, bool):
             ablate = self._values("ablate", ablate, _is_text, "true, false or the names of rules")
-        timeout, split = table.get("timeout", _TIMEOUT), table.get("split_input_file", False)
+        timeout = table.get("timeout", _TIMEOUT)
+        split = table.get("split_input_file", False)
         self._require("timeout", timeout, _is_amount(timeout) and timeout > 0, "a number of seconds above 0")
         self._require("split_input_file", split, _is_truth(split), "true or false")
+        extractors = table.get("extractors", "auto")
         return Experiment(
-            self.source,
-            self._files("inputs", self._values("inputs", table["inputs"], _is_text, "paths")),
-            rule_sets,
-            limits,
-            self._values(
-                "extractors", table.get("extractors", "auto"), EXTRACTS.__contains__, " or ".join(EXTRACTS)
-            ),
-            self._values("fast_math", table.get("fast_math", False), _is_truth, "true or false"),
-            split,
-            ablate,
-            float(timeout),
+            source=self.source,
+            inputs=self._files("inputs", self._values("inputs", table["inputs"], _is_text, "paths")),
+            rule_sets=rule_sets,
+            limits=limits,
+            extractors=self._values("extractors", extractors, EXTRACTS.__contains__, " or ".join(EXTRACTS)),
+            fast_math=self._values("fast_math", table.get("fast_math", False), _is_truth, "true or false"),
+            split_input_file=split,
+            ablate=ablate,
+            timeout=float(timeout),
         )
 
     def _rule_sets(self, rules: Any) -> list[RuleSet]:
@@ -172,14 +170,7 @@ class _Reader:
 
     def _require(self, key: str, value: Any, holds: bool, expected: str) -> None:
         if not holds:
-            found = (
-                "a table"
-                if isinstance(value, dict)
-                else str(value).lower()
-                if _is_truth(value)
-                else repr(value)
-            )
-            raise Error(f"'{key}' takes {expected}, not {found}", self._place(key))
+            raise Error(f"'{key}' takes {expected}, not {_described(value)}", self._place(key))
 
     def _place(self, key: str) -> Location:
         """tomllib keeps no places, so this looks for where the key is set."""
@@ -188,6 +179,12 @@ class _Reader:
             rf"""^[^#\n]*?(?<![\w-])(["']?{spelled})["']?\s*[=\].]""", self.source.text, re.MULTILINE
         )
         return Location(self.source, match.start(1) if match else 0)
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, dict):
+        return "a table"
+    return str(value).lower() if _is_truth(value) else repr(value)
 
 
 def _is_text(value: Any) -> bool:

@@ -57,19 +57,23 @@ def _supervised(folder: Path, timeout: float) -> Outcome:
     return Outcome("crashed", time.monotonic() - started, f"{ending}: {last_words}" if last_words else ending)
 
 
+def _saved(name: str, content: str) -> Path:
+    """An unnamed rule goes by its file's path, so that is kept as far as it stays inside this folder."""
+    path = Path(*(part for part in Path(name).parts if part not in ("..", Path(name).anchor)))
+    while path.exists():
+        path = path.with_name(f"other-{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode(errors="surrogateescape"))
+    return path
+
+
 def _optimized(run: Run, only_rules: list[str] | None, text: str, *rules: str) -> Outcome:
     from eqsat_opt.api import optimize
     from eqsat_opt.egraph.rules.files import packaged_folder
     from eqsat_opt.ir.location import Error
 
     paths = sorted(packaged_folder().glob("*.egg")) if run.has_packaged_rules else []
-    for name, content in zip(run.rule_files, rules, strict=True):
-        # An unnamed rule goes by its file's path, so that is kept as far as it stays inside this folder.
-        paths.append(Path(*(part for part in Path(name).parts if part not in ("..", Path(name).anchor))))
-        while paths[-1].exists():
-            paths[-1] = paths[-1].with_name(f"other-{paths[-1].name}")
-        paths[-1].parent.mkdir(parents=True, exist_ok=True)
-        paths[-1].write_bytes(content.encode(errors="surrogateescape"))
+    paths += map(_saved, run.rule_files, rules)
     options: dict[str, Any] = {"extract": run.extractor, "fast_math": run.fast_math, **run.limits}
     started = time.perf_counter()
     try:
@@ -83,20 +87,26 @@ def _optimized(run: Run, only_rules: list[str] | None, text: str, *rules: str) -
         )
     except Error as error:
         return Outcome("error", time.perf_counter() - started, str(error).partition("\n")[0])
+    has_died = statistics.stop_reason == "worker-died"
     return Outcome(
-        "crashed" if statistics.stop_reason == "worker-died" else "ok",
-        time.perf_counter() - started,
-        "egglog's process died" if statistics.stop_reason == "worker-died" else "",
-        statistics.stop_reason,
-        statistics.cost_before,
-        statistics.cost_after,
-        hash_of(result),
-        statistics.phases,
-        [iteration.nodes for iteration in statistics.iterations],
-        [iteration.classes for iteration in statistics.iterations],
-        statistics.matches,
-        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {sys.version.split()[0]}",
+        status="crashed" if has_died else "ok",
+        seconds=time.perf_counter() - started,
+        message="egglog's process died" if has_died else "",
+        stop_reason=statistics.stop_reason,
+        cost_before=statistics.cost_before,
+        cost_after=statistics.cost_after,
+        result_hash=hash_of(result),
+        phases=statistics.phases,
+        nodes=[iteration.nodes for iteration in statistics.iterations],
+        classes=[iteration.classes for iteration in statistics.iterations],
+        matches=statistics.matches,
+        machine=_machine(),
     )
+
+
+def _machine() -> str:
+    system = f"{platform.system()} {platform.machine()}"
+    return f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
 def _end_with_parent() -> None:

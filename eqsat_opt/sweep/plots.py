@@ -99,10 +99,10 @@ def _gain_per_rule(records: Sequence[Record]) -> Figure | None:
     if not shares:
         return None
     for run, outcome in records:
-        for rule_set, rule in shares if run.without_rule is None and outcome.status == "ok" else ():
-            shares[rule_set, rule] += (
-                [0.0] if rule_set == run.rule_set and not outcome.matches.get(rule) else []
-            )
+        if run.without_rule is None and outcome.status == "ok":
+            for (rule_set, rule), values in shares.items():
+                if rule_set == run.rule_set and not outcome.matches.get(rule):
+                    values.append(0.0)
     means = {key: fmean(values) for key, values in shares.items()}
     shown = sorted(sorted(means, key=lambda key: -abs(means[key]))[:_MOST_BARS], key=means.__getitem__)
     has_many_sets = len({rule_set for rule_set, _ in means}) > 1

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from eqsat_opt.sweep.records import FORMAT, hash_of
+from eqsat_opt.sweep.records import FORMAT, Run, hash_of
 from eqsat_opt.sweep.store import Record
 
 # A spreadsheet takes anything else for a formula, a number, a date or a truth value.
@@ -17,15 +17,14 @@ _STAYS_TEXT = re.compile(rf"(?!(?:true|false|{_DATE})$)(?:[^\W\d]|\.{{0,2}}/|$)"
 
 def gains(records: Sequence[Record]) -> list[int | None]:
     """For each run without a rule, how much more its result costs than that of the run with all."""
-    whole = {
-        run.key: outcome for run, outcome in records if run.without_rule is None and outcome.status == "ok"
-    }
-    found: list[int | None] = []
-    for run, outcome in records:
-        other = whole.get(replace(run, without_rule=None).key) if run.without_rule is not None else None
-        is_known = other is not None and outcome.status == "ok"
-        found.append((outcome.cost_after or 0) - (other.cost_after or 0) if other and is_known else None)
-    return found
+    costs = {run.key: outcome.cost_after or 0 for run, outcome in records if outcome.status == "ok"}
+
+    def gain(run: Run) -> int | None:
+        whole = replace(run, without_rule=None).key
+        is_known = run.without_rule is not None and run.key in costs and whole in costs
+        return costs[run.key] - costs[whole] if is_known else None
+
+    return [gain(run) for run, _ in records]
 
 
 def as_csv(records: Sequence[Record]) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from eqsat_opt import optimize
 from eqsat_opt.backend.cuda import simulator
+from eqsat_opt.backend.cuda.writing.source import device_source
 from tests.backend.cuda.support import (
     Simulated,
     assert_compiles_without_spills,
@@ -81,7 +82,7 @@ def test_indices_have_64_bits_only_beyond_2_to_the_31(simulated):
     x, y = (simulator.allocate(shape, np.dtype(np.int8)) for shape in (HUGE, HUGE[::-1]))
     x[-64:, -64:] = corner = np.random.default_rng(0).integers(-128, 128, (64, 64), np.int8)
     blocks = range(kernel.schedule.blocks)
-    library = simulator.Library(simulated.source, [kernel.name])
+    library = simulator.Library(device_source([simulated.programs["huge"]], list), [kernel.name])
     library.launch(kernel.name, blocks[-1:], kernel.schedule.threads, [x, y])
     np.testing.assert_array_equal(y[-64:, -64:], corner.T)
 
@@ -98,9 +99,8 @@ def test_compiles_without_spills(simulated, architecture):
     ptx = assert_compiles_without_spills(simulated.source, architecture)
     for kernel in ptx.split(".entry ")[1:]:
         if not kernel.startswith("odd"):
-            assert all(".v4." in access for access in re.findall(r"(?:ld|st)\.global\S+", kernel)), kernel[
-                :40
-            ]
+            accesses = re.findall(r"(?:ld|st)\.global\S+", kernel)
+            assert all(".v4." in access for access in accesses), kernel[:40]
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +168,8 @@ def test_the_sweep_moves_little_more_than_it_must(sweep, number):
 
 
 @pytest.mark.usefixtures("needs_nvrtc")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_the_sweep_compiles_without_spills(sweep, architecture):
+def test_the_sweep_compiles_without_spills(sweep):
     text = "".join(transpose(f"case{at}", *case) for at, case in enumerate(sweep[0][::3]))
-    assert_compiles_without_spills(emitted(text, "cuda"), architecture)
+    source = emitted(text, "cuda")
+    for architecture in ("sm_80", "sm_90"):
+        assert_compiles_without_spills(source, architecture)

@@ -6,18 +6,19 @@ Every access is checked. A fault stops the kernel before the access is made.
 import ctypes
 import math
 import os
+import platform
 import shlex
 import subprocess
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from eqsat_opt.backend.arrays import Array, DType
+from eqsat_opt.cache import cached
 from eqsat_opt.ir.location import Error
 
 _FOLDER = Path(__file__).parent
@@ -110,22 +111,23 @@ class Library:
         return Traffic(*(getattr(report, field.name) for field in fields(Traffic)))
 
 
-@cache
 def _runtime_object() -> bytes:
-    with TemporaryDirectory(prefix="eqsat-opt-") as folder:
-        _compile(
-            "-O2",
-            "-fno-semantic-interposition",
-            "-c",
-            _FOLDER / "runtime.cpp",
-            "-o",
-            Path(folder, "runtime.o"),
-        )
-        return Path(folder, "runtime.o").read_bytes()
+    source, options = _FOLDER / "runtime.cpp", ["-O2", "-fno-semantic-interposition", "-c"]
+
+    def build() -> bytes:
+        with TemporaryDirectory(prefix="eqsat-opt-") as folder:
+            _compile(*options, source, "-o", Path(folder, "runtime.o"))
+            return Path(folder, "runtime.o").read_bytes()
+
+    return cached([*_compiler(), _FLAGS, *options, platform.platform()], [source], build)
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX", "")) or ["c++"]
 
 
 def _compile(*arguments: str | Path) -> None:
-    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    compiler = _compiler()
     try:
         done = subprocess.run([*compiler, *_FLAGS.split(), *arguments], capture_output=True, text=True)
     except OSError:
