@@ -24,7 +24,7 @@ from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Operation, Value
 from eqsat_opt.ir.types import DYNAMIC, Type
 
-_SETTINGS = Settings(filler=1, wide_sums=True, iteration_limit=20_000)
+_SETTINGS = Settings(filler=1, wide_sums=True, iteration_limit=20_000, size_limit=20_000_000)
 # Every `?` gets the same extent, since nothing says which of them must agree.
 _DYNAMIC_EXTENT = 3
 # Trials are counted, not timed, so that the verdict is the same on any machine. Work is in elements.

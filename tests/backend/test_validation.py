@@ -1,8 +1,10 @@
 import pytest
 
-from eqsat_opt.backend import validation
+from eqsat_opt.backend import entry, validation
+from eqsat_opt.backend.interpreter.machine import Machine, Settings
 from eqsat_opt.backend.validation import Report, compare
-from tests.backend.running import read
+from eqsat_opt.ir.location import Error
+from tests.backend.running import array, read
 
 
 def function(body, type="f32", result=None):
@@ -67,6 +69,24 @@ def test_fast_math_promises_nothing_where_a_nan_was_hidden(hiding):
     before = version("%e = math.exp %l : T")
     assert compare(before, version("%e = util.optimization_barrier %x : T"), True, 10) == Report()
     assert compare(before, version("%e = arith.negf %x : T"), True, 10).differences
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "stablehlo.set_dimension_size %e, %x, dim = 0 : (tensor<1xi32>, T)",
+        "stablehlo.dynamic_iota %e, dim = 0 : (tensor<1xi32>)",
+        "stablehlo.dynamic_broadcast_in_dim %y, %e, dims = [] : (T, tensor<1xi32>)",
+        "stablehlo.dynamic_pad %e, %y, %e, %e, %e : (tensor<1xi32>, T, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>)",
+    ],
+)
+def test_a_huge_extent_among_the_inputs_is_not_allocated(op):
+    body = f"%e = stablehlo.reshape %x : (T) -> tensor<1xi32>  %r = {op} -> tensor<?xi32>"
+    module = function(body, "tensor<i32>", "tensor<?xi32>")
+    machine = Machine(module, Settings(size_limit=10))
+    with pytest.raises(Error, match=r"more than 10 elements|does not lie within"):
+        machine.run(entry.main_function(module), [array("i32", 11)] * 3)
+    assert compare(module, module, max_trials=20) == Report()
 
 
 def test_fast_math_allows_rounding_but_not_another_function():

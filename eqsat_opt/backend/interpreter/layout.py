@@ -43,6 +43,10 @@ def _broadcast_in_dim(site: Site, x: Array) -> Array:
     return broadcast_in_dim(x, dims, shape)
 
 
+def _padded_extent(extent: int, low: int, high: int, interior: int) -> int:
+    return max(0, low + extent + max(extent - 1, 0) * interior + high)
+
+
 def pad(x: Array, value: Array, lows: Extents, highs: Extents, interiors: Extents) -> Array:
     """Negative padding crops, after the interior padding is in."""
     shape, sources, targets = [], [], []
@@ -50,7 +54,7 @@ def pad(x: Array, value: Array, lows: Extents, highs: Extents, interiors: Extent
         if interior < 0:
             raise Error(f"its interior padding {list(interiors)} is negative")
         step = interior + 1
-        shape.append(max(0, low + extent + max(extent - 1, 0) * interior + high))
+        shape.append(_padded_extent(extent, low, high, interior))
         first = max(0, -(low // step))
         count = max(0, min(extent, -((low - shape[-1]) // step)) - first)
         sources.append(slice(first, first + count))
@@ -60,6 +64,11 @@ def pad(x: Array, value: Array, lows: Extents, highs: Extents, interiors: Extent
     result = np.full(shape, value, x.dtype)
     result[tuple(targets)] = x[tuple(sources)]
     return result
+
+
+def _dynamic_pad(site: Site, x: Array, value: Array, *paddings: Extents) -> Array:
+    site.machine.allowed(list(map(_padded_extent, x.shape, *paddings)))
+    return pad(x, value, *paddings)
 
 
 def _slice(x: Array, starts: Extents, limits: Extents, strides: Extents) -> Array:
@@ -96,9 +105,13 @@ def _reshape(x: Array, shape: Extents) -> Array:
 
 def _set_dimension_size(site: Site, x: Array, size: Array) -> Array:
     """An array holds only the elements in use, so those that growing uncovers are zeros."""
+    type, resized = site.op.operands[0].type, site["dimension"]
+    bound = max(type.shape[resized], type.bounds[resized] if type.bounds else DYNAMIC)
+    if size < 0 or (bound != DYNAMIC and size > bound):
+        raise Error(f"the size {size} does not lie within the dimension of {type}")
     unchanged = [0] * x.ndim
-    growth = [size.item() - extent if dim == site["dimension"] else 0 for dim, extent in enumerate(x.shape)]
-    return pad(x, np.zeros((), x.dtype), unchanged, growth, unchanged)
+    growth = [size.item() - extent if dim == resized else 0 for dim, extent in enumerate(x.shape)]
+    return _dynamic_pad(site, x, np.zeros((), x.dtype), unchanged, growth, unchanged)
 
 
 def _lists(*vectors: Array) -> list[Any]:
@@ -111,10 +124,12 @@ MEANINGS: dict[str, Meaning] = hlo(
         "broadcast_in_dim": _broadcast_in_dim,
         "concatenate": lambda site, *pieces: np.concatenate(pieces, site["dimension"]),
         "dynamic_broadcast_in_dim": lambda site, x, shape: broadcast_in_dim(
-            x, site["broadcast_dimensions"], shape.tolist()
+            x, site["broadcast_dimensions"], site.machine.allowed(shape.tolist())
         ),
-        "dynamic_iota": lambda site, shape: _iota(site["iota_dimension"], shape.tolist(), site.dtype),
-        "dynamic_pad": lambda _, x, value, *paddings: pad(x, value, *_lists(*paddings)),
+        "dynamic_iota": lambda site, shape: _iota(
+            site["iota_dimension"], site.machine.allowed(shape.tolist()), site.dtype
+        ),
+        "dynamic_pad": lambda site, x, value, *paddings: _dynamic_pad(site, x, value, *_lists(*paddings)),
         "dynamic_reshape": lambda _, x, shape: _reshape(x, shape.tolist()),
         "dynamic_slice": lambda site, x, *starts: _clamped_window(x, starts, site["slice_sizes"]),
         "dynamic_update_slice": _dynamic_update_slice,

@@ -1,5 +1,6 @@
 """Steps through blocks: binds values, frees dead ones, checks results and locates errors."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,6 +34,8 @@ class Settings:
     """Whether sums of floats are taken in double precision, which hides their order in narrower types."""
     iteration_limit: int | None = None
     """How often the loops of a run may repeat, all together."""
+    size_limit: int | None = None
+    """The most elements in an array whose extents are computed as the program runs."""
 
 
 class Machine:
@@ -71,6 +74,12 @@ class Machine:
         if limit is not None and self.iterations + count > limit:
             raise Error(f"it did not end within {limit:,} iterations")
         self.iterations += count
+
+    def allowed(self, shape: Sequence[int]) -> Sequence[int]:
+        limit = self.settings.size_limit
+        if limit is not None and math.prod(max(extent, 1) for extent in shape) > limit:
+            raise Error(f"the shape {list(shape)} has more than {limit:,} elements")
+        return shape
 
     def run(self, function: Operation, inputs: Sequence[Array]) -> list[Array]:
         """The results, and then what each memref among the arguments holds in the end."""

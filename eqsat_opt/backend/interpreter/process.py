@@ -27,7 +27,7 @@ def _collective_permute(site: Site, x: Array) -> Array:
 
 
 def _rng(site: Site, a: Array, b: Array, shape: Array) -> Any:
-    generator, size = site.machine.generator, shape.tolist()
+    generator, size = site.machine.generator, site.machine.allowed(shape.tolist())
     if kind_of(a.dtype) != "f":
         return convert(generator.integers(int(a), int(b), size, widened(a).dtype), a.dtype)
     if site["rng_distribution"] == "NORMAL":
