@@ -5,6 +5,7 @@ python -m benchmarks.scale [../shared/models/transformer_train.mlir]
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,14 +16,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from jax.extend import backend
 
 from benchmarks import scale_inputs
 from benchmarks.models import print_row
-from eqsat_opt.backend import entry, xla
-from eqsat_opt.frontend.parser import parse
-from eqsat_opt.ir.location import Source
 
 _MEGABYTE = 1e6
+_TURNS = 5
 
 
 class Run(NamedTuple):
@@ -51,13 +51,18 @@ def show(name: str, run: Run, remark: str = "") -> Run:
     return run
 
 
-def beside_xla(path: Path) -> None:
-    module, warm_up = parse(Source.read(path)), parse(Source.of("<warm-up>", scale_inputs.chain(1)))
-    xla.compiled(warm_up, entry.main_function(warm_up))
+def xla_seconds(text: str) -> float:
+    client = backend.get_backend("cpu")
     started = time.perf_counter()
-    xla.compiled(module, entry.main_function(module))
-    peer = time.perf_counter() - started
-    run = measured(path)
+    client.compile_and_load(text, client.local_devices()[:1], backend.get_compile_options(1, 1))
+    return time.perf_counter() - started
+
+
+def beside_xla(path: Path) -> None:
+    """The two take turns, so that a change in the machine's speed meets both."""
+    xla_seconds(scale_inputs.chain(1))
+    turns = [(xla_seconds(path.read_text()), measured(path)) for _ in range(_TURNS)]
+    peer, run = (statistics.median_low(column) for column in zip(*turns, strict=True))
     show(path.stem, run, f"{run.seconds / peer:.2f} of XLA:CPU's {peer:.1f} s")
 
 
