@@ -3,8 +3,6 @@
 python -m benchmarks.affine [--count 100] [--seed 0] [FILE.mlir ...]
 """
 
-import argparse
-import os
 import re
 import shutil
 import subprocess
@@ -15,6 +13,7 @@ from pathlib import Path
 import eqsat_opt
 from benchmarks.affine_maps import FAMILIES, compiler_maps
 from benchmarks.affine_values import counterexample
+from benchmarks.measuring import cpu_seconds, parser_with, print_header
 from eqsat_opt.frontend.affine import parse_affine
 from eqsat_opt.ir.affine import AffineAttribute
 
@@ -29,8 +28,8 @@ def module_of(maps: Sequence[AffineAttribute | str]) -> str:
 
 def maps_in(module: str) -> list[AffineAttribute]:
     """The inverse of `module_of`, whether or not the maps have been given aliases."""
-    aliases = dict(re.findall(rf"^(#\w+) = ({_ATTRIBUTE})", module, re.MULTILINE))
-    return [parse_affine(aliases.get(text, text)) for text in re.findall(r"\{map = (.*)\}", module)]
+    aliases = aliased_maps(module)
+    return [aliases.get(text) or parse_affine(text) for text in re.findall(r"\{map = (.*)\}", module)]
 
 
 def aliased_maps(text: str) -> dict[str, AffineAttribute]:
@@ -63,17 +62,11 @@ class Measurement:
         )
 
 
-def _cpu_seconds() -> float:
-    """With those of child processes, since one holds the e-graph."""
-    times = os.times()
-    return times.user + times.system + times.children_user + times.children_system
-
-
 def measure(maps: Sequence[AffineAttribute]) -> Measurement:
     """All of `maps` go through one run, in one file."""
-    started = _cpu_seconds()
+    started = cpu_seconds()
     text, statistics = eqsat_opt.optimize(module_of(maps))
-    seconds = _cpu_seconds() - started
+    seconds = cpu_seconds() - started
     pairs = list(zip(maps, maps_in(text), strict=True))
     return Measurement(
         maps=len(maps),
@@ -88,7 +81,7 @@ def measure(maps: Sequence[AffineAttribute]) -> Measurement:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="measure the aliased maps of these instead")
     parser.add_argument("--count", type=int, default=100, help="maps of each family")
     parser.add_argument("--seed", type=int, default=0)
@@ -98,8 +91,9 @@ def main() -> None:
     suites: dict[str, Sequence[AffineAttribute]] = {
         path.name: list(aliased_maps(path.read_text(encoding="utf-8")).values()) for path in options.files
     } or {family: compiler_maps(family, options.count, options.seed) for family in FAMILIES}
-    print("| | maps | as written | mlir-opt | eqsat-opt | ratio | wrong | dearer | CPU seconds | nodes |")
-    print("|---|" + "--:|" * 9)
+    print_header(
+        "", "maps", "as written", "mlir-opt", "eqsat-opt", "ratio", "wrong", "dearer", "CPU s", "nodes"
+    )
     measurements = []
     for name, maps in suites.items():
         measurements.append(measure(maps))

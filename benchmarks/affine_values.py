@@ -1,30 +1,20 @@
 """Compares two affine expressions by value, in Python's unbounded integers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from random import Random
 
-from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, Dim, Negation, Symbol, evaluate
+from eqsat_opt.ir.affine import AffineExpr, Binary, Constant, Dim, Negation, Symbol, evaluate, parts_of
 
 MAGNITUDES = (3, 12, 300, 10**5, 10**20)
 
 type Point = tuple[list[int], list[int]]
 
 
-def parts(expr: AffineExpr) -> Iterator[AffineExpr]:
-    """`expr` and all that is in it, operands first."""
-    if isinstance(expr, Binary):
-        yield from parts(expr.left)
-        yield from parts(expr.right)
-    elif isinstance(expr, Negation):
-        yield from parts(expr.operand)
-    yield expr
-
-
 def _divisors(expr: AffineExpr) -> dict[AffineExpr, bool]:
     """Each divisor, innermost first, and whether it is symbolic."""
     return {
-        part.right: any(isinstance(leaf, Symbol) for leaf in parts(part.right))
-        for part in parts(expr)
+        part.right: any(isinstance(leaf, Symbol) for leaf in parts_of(part.right))
+        for part in reversed([*parts_of(expr)])
         if isinstance(part, Binary) and part.operator not in "+-*"
     }
 
@@ -51,7 +41,7 @@ def _random_point(random: Random, leaves: Sequence[Dim | Symbol]) -> Point:
 def counterexample(before: AffineExpr, after: AffineExpr, tries: int = 30) -> Point | None:
     """A point where `before` is defined, and `after` is either not defined or different."""
     random = Random(0)
-    everything = dict.fromkeys((*parts(after), *parts(before)))
+    everything = dict.fromkeys((*parts_of(after), *parts_of(before)))
     leaves = [part for part in everything if not isinstance(part, Binary | Negation | Constant)]
     old, new = _divisors(before), _divisors(after)
     for _ in range(tries):

@@ -3,7 +3,6 @@
 python -m benchmarks.dialegg chains|native ../shared/corpus/dialegg/test [--level=N] [--case=NAME]
 """
 
-import argparse
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import native
-from benchmarks.matrix_chain import least_multiplications, multiplications, timed_run
+from benchmarks.matrix_chain import least_multiplications, multiplications
+from benchmarks.measuring import output_of, parser_with, print_header
 from eqsat_opt.backend import entry
 from eqsat_opt.backend.arrays import Array, dtype_of
 from eqsat_opt.backend.samples import Draw, sample
@@ -34,13 +34,14 @@ _CASES: list[tuple[str, Sequence[str], int]] = [
 
 
 def report_chains(folder: Path) -> None:
-    print("| file | matrices | multiplications as written | optimized | least possible | wall s | CPU s |")
-    print("|---" * 7 + "|")
+    print_header(
+        "file", "matrices", "multiplications as written", "optimized", "least possible", "wall s", "CPU s"
+    )
     for path in sorted(folder.glob("nmm/*.mlir"), key=lambda path: path.stat().st_size):
         source = Source.read(path)
         types = [value.type for value in entry.main_function(parse(source)).body.arguments]
         least = least_multiplications([types[0].shape[0], *(type.shape[1] for type in types)])
-        result, wall, cpu = timed_run(source.text)
+        result, wall, cpu = output_of("eqsat-opt", "-", text=source.text)
         counts = " | ".join(
             f"{count:,}" for count in (multiplications(source.text), multiplications(result), least)
         )
@@ -67,11 +68,13 @@ def report_native(folder: Path, level: int, only: str | None) -> None:
     # Freed memory is used again, so that page faults do not drown the loops.
     native.LIBC.mallopt(_M_MMAP_MAX, 0)
     native.LIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    print("| case | flags | input ms | --canonicalize --cse speed-up | our speed-up | relative error |")
-    print("|---" * 6 + "|")
+    print_header(
+        "case", "flags", "input ms", "--canonicalize --cse speed-up", "our speed-up", "relative error"
+    )
     for name, flags, repeats in (case for case in _CASES if only in (None, case[0])):
         text = Source.read(folder / name / f"{name}.mlir").text
-        versions = [text, native.mlir_opt(text, "--canonicalize", "--cse"), timed_run(text, *flags)[0]]
+        optimized = output_of("eqsat-opt", *flags, "-", text=text).text
+        versions = [text, native.mlir_opt(text, "--canonicalize", "--cse"), optimized]
         (given, theirs, ours), (expected, _, found) = shortest_times(versions, repeats, level)
         error = f"{np.abs(found - expected).max() / np.abs(expected).max():.0e}"
         # The input adds to whatever its new buffers hold.
@@ -83,7 +86,7 @@ def report_native(folder: Path, level: int, only: str | None) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("kind", choices=["chains", "native"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--level", type=int, default=3, help="LLVM's level of optimization")

@@ -4,7 +4,6 @@ python -m benchmarks.interpreter suites ../shared/corpus/stablehlo-{testdata,int
 python -m benchmarks.interpreter models ../shared/models/resnet50_fwd.mlir
 """
 
-import argparse
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measuring import parser_with
 from eqsat_opt.api import optimize
 from eqsat_opt.backend import entry, interpreter, xla
 from eqsat_opt.backend.arrays import Array, dtype_of
@@ -79,7 +79,7 @@ def report_model(path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("kind", choices=["suites", "models"])
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--optimize", action="store_true", help="apply the default rules to each case first")

@@ -3,7 +3,6 @@
 python -m benchmarks.jax_programs FOLDER
 """
 
-import argparse
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,8 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from benchmarks.measuring import parser_with
 
 type Model = Callable[[Sequence[Array], Array], Array]
 
@@ -69,7 +70,7 @@ def loss(model: Model, weights: Sequence[Array], x: Array) -> Array:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     folder.mkdir(parents=True, exist_ok=True)

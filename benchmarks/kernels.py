@@ -4,7 +4,6 @@ python -m benchmarks.kernels FOLDER [--small] [--sweep]    # then: python FOLDER
 python -m benchmarks.kernels --inspect
 """
 
-import argparse
 import json
 import math
 import re
@@ -17,6 +16,7 @@ import jax
 import numpy as np
 
 from benchmarks import kernel_runner
+from benchmarks.measuring import parser_with, print_header, print_row
 from eqsat_opt import optimize
 from eqsat_opt.backend.arrays import dtype_of
 from eqsat_opt.backend.cuda import driver, nvrtc, simulator
@@ -173,10 +173,16 @@ def inspect() -> None:
         text = source.device_source(programs, rules.simplify)
     library = simulator.Library(text, [program.kernels[0].name for program in programs])
     log = nvrtc.compile_source(text, "sm_90", ["--ptxas-options=-v"]).log
-    titles = (
-        "case | tile | registers | spilled bytes | in vectors | sectors by warp | past the cache | conflicts"
+    print_header(
+        "case",
+        "tile",
+        "registers",
+        "spilled bytes",
+        "in vectors",
+        "sectors by warp",
+        "past the cache",
+        "conflicts",
     )
-    print(f"| {titles} |\n|" + "---|" * 8)
     for case, program in zip(cases, programs, strict=True):
         (launch,) = program.launches
         name, schedule = launch.kernel.name, launch.kernel.schedule
@@ -197,13 +203,11 @@ def inspect() -> None:
             ),
             f"{traffic.bank_conflicts / max(1, traffic.shared_requests):.2f}",
         ]
-        print("| " + " | ".join(map(str, cells)) + " |")
+        print_row([*map(str, cells)])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(__doc__)
     task = parser.add_mutually_exclusive_group(required=True)
     task.add_argument("folder", nargs="?", type=Path)
     task.add_argument("--inspect", action="store_true", help="print what NVRTC and the simulator can tell")

@@ -1,20 +1,23 @@
 """How much of LiteRT's tests the default rules accept, and how much of them legalizes to StableHLO.
 
 Each function counts on its own, with the functions that it names.
+
+python -m benchmarks.litert_corpus [../shared/corpus/litert] [--errors]
 """
 
-import argparse
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.measuring import parser_with
 from eqsat_opt.backend.printer import print_module
 from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.location import Source
 from eqsat_opt.ir.operations import Block, Module, Region
-from eqsat_opt.pipeline import Settings, process
+from eqsat_opt.pipeline import process
+from eqsat_opt.settings import Settings
 
 _REASONS = {
     "quantized": "it has quantized types",
@@ -35,7 +38,7 @@ def single_functions(module: Module) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with(__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("../shared/corpus/litert"))
     parser.add_argument("--errors", action="store_true", help="print each error")
     options = parser.parse_args()

@@ -3,16 +3,12 @@
 python -m benchmarks.matrix_chain [LENGTH ...]
 """
 
-import argparse
 import math
 import random
-import resource
-import subprocess
 import sys
-import time
 from collections.abc import Sequence
-from pathlib import Path
 
+from benchmarks.measuring import output_of, parser_with, print_header
 from eqsat_opt.backend.loops import loop_extents
 from eqsat_opt.dialects.nests import NESTS, indexing_maps
 from eqsat_opt.frontend.parser import parse
@@ -74,34 +70,22 @@ def _multiplications_of(op: Operation) -> int:
     return op.results[0].type.size * math.prod(op.operands[0].type.shape[dim] for dim in summed)
 
 
-def children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def timed_run(text: str, *flags: str) -> tuple[str, float, float]:
-    """The output of `eqsat-opt`, and its wall and CPU seconds."""
-    command = [str(Path(sys.executable).with_name("eqsat-opt")), *flags, "-"]
-    wall, cpu = time.perf_counter(), children_cpu_seconds()
-    result = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return result, time.perf_counter() - wall, children_cpu_seconds() - cpu
-
-
 def report(length: int, op: str) -> bool:
     extents = random_extents(length)
     text = chain(extents, op)
-    result, wall, cpu = timed_run(text, "--fast-math")
+    result, wall, cpu = output_of("eqsat-opt", "--fast-math", "-", text=text)
     found, least = multiplications(result), least_multiplications(extents)
     print(f"| {length} | {op} | {multiplications(text):,} | {found:,} | {least:,} | {wall:.2f} | {cpu:.2f} |")
     return found == least
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("lengths", nargs="*", type=int, default=[10, 80, 160])
     options = parser.parse_args()
-    print("| matrices | op | multiplications as written | optimized | least possible | wall s | CPU s |")
-    print("|---" * 7 + "|")
+    print_header(
+        "matrices", "op", "multiplications as written", "optimized", "least possible", "wall s", "CPU s"
+    )
     are_least = [report(length, op) for length in options.lengths for op in FORMS]
     sys.exit(not all(are_least))
 

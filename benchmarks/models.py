@@ -3,20 +3,16 @@
 python -m benchmarks.models ../shared/models/*.mlir [--xla] [--runs N]
 """
 
-import argparse
-import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.interpreter import drawn_inputs
-from benchmarks.matrix_chain import children_cpu_seconds
+from benchmarks.measuring import output_of, parser_with, print_header, print_row
 from eqsat_opt.backend import entry, xla
 from eqsat_opt.backend.arrays import Array
 from eqsat_opt.frontend.parser import parse
@@ -29,19 +25,6 @@ func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
   return %y : tensor<8xf32>
 }
 """
-
-
-class Output(NamedTuple):
-    module: Module
-    cpu_seconds: float
-
-
-def output_of(tool: str, *arguments: str | Path) -> Output:
-    """The tool is the one installed beside this Python."""
-    start = children_cpu_seconds()
-    command = [Path(sys.executable).with_name(tool), *arguments]
-    text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return Output(parse(Source.of(f"<{tool}>", text)), children_cpu_seconds() - start)
 
 
 def size(module: Module) -> str:
@@ -79,12 +62,8 @@ def xla_row(modules: Sequence[Module], runs: int) -> list[str]:
     return [f"{difference:.0e}", ratio(*compile_seconds), ratio(*np.min(rounds, axis=0))]
 
 
-def print_row(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument(
         "--xla", action="store_true", help="also compile and run each model, before and after"
@@ -97,16 +76,16 @@ def main() -> None:
         # XLA's first compilation also sets it up.
         warm_up = parse(Source.of("<warm-up>", _WARM_UP))
         xla.compiled(warm_up, entry.main_function(warm_up))
-    print_row(columns)
-    print_row(["---"] * len(columns))
+    print_header(*columns)
     for path in options.paths:
         given = parse(Source.read(path))
         peer = output_of("iree-opt", "--canonicalize", "--cse", path)
         # The limit is on wall time, and a busy machine should not change the result.
         ours = output_of("eqsat-opt", "--time-limit=600", path)
-        sizes = map(size, (given, peer.module, ours.module))
+        canonical, optimized = (parse(Source.of("<result>", item.text)) for item in (peer, ours))
+        sizes = map(size, (given, canonical, optimized))
         cells = [path.stem, *sizes, f"{peer.cpu_seconds:.1f}", f"{ours.cpu_seconds:.1f}"]
-        print_row(cells + (xla_row([given, ours.module], options.runs) if options.xla else []))
+        print_row(cells + (xla_row([given, optimized], options.runs) if options.xla else []))
 
 
 if __name__ == "__main__":

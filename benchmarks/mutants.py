@@ -6,12 +6,12 @@ Many mutants stay true. Those that the checker proves count as such, and so do t
 benchmarks/true_mutants.txt lists. Every other mutant that is not refuted counts as missed.
 """
 
-import argparse
 import gc
 import zlib
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.measuring import parser_with
 from eqsat_opt.checking import compile_rules
 from eqsat_opt.checking.checker import Checker
 from eqsat_opt.checking.primitives import literal_value
@@ -109,7 +109,7 @@ def outcome(supervisor, book, original, mutant, samples):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_with(__doc__)
     parser.add_argument("--share", type=float, default=0.06, help="of all mutants, chosen by their names")
     parser.add_argument("--seed", type=int, default=0, help="each takes the next such share")
     parser.add_argument("--samples", type=int, default=48)

@@ -6,22 +6,21 @@ Bytes are those that one device sends, read from the HLO. `score` adds a byte fo
 beyond the target's, or beyond Shardy's where there is no target, and divides by the best known bytes.
 """
 
-import argparse
 import json
-import os
 import statistics
 import time
 from pathlib import Path
 
 import eqsat_opt
 from benchmarks import sharded_hlo
+from benchmarks.measuring import cpu_seconds, parser_with
 from benchmarks.sharded_programs import PROGRAMS
 
 MODELS = Path(__file__).resolve().parents[2] / "shared" / "models" / "sharded"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all the programs")
     parser.add_argument("--partition", action="store_true", help="compile the per-device program")
     parser.add_argument("--verbose", action="store_true", help="list the collectives")
@@ -36,9 +35,9 @@ def main():
     gains = []
     for name in options.names or programs:
         text = programs[name]()
-        started, used = time.perf_counter(), sum(os.times()[:4])
+        started, used = time.perf_counter(), cpu_seconds()
         result = eqsat_opt.optimize(text, partition=options.partition)
-        seconds, cpu = time.perf_counter() - started, sum(os.times()[:4]) - used
+        seconds, cpu = time.perf_counter() - started, cpu_seconds() - used
         (plan,) = result.statistics.plans
         shardy, ours = (sharded_hlo.traffic(sharded_hlo.compiled(item)) for item in (text, result.text))
         target = targets.get(name, {})

@@ -7,7 +7,6 @@ keeps no more ops than its CHECK lines name, constants and terminators aside. Th
 only some of the ops that stay, and it passes a function whose CHECK lines only reorder operands.
 """
 
-import argparse
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import eqsat_opt
+from benchmarks.measuring import parser_with
 from eqsat_opt.backend import entry, validation
 from eqsat_opt.frontend.parser import parse, split_cases
 from eqsat_opt.ir.location import Source
@@ -80,7 +80,7 @@ def share(items: list[Outcome]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--missed", action="store_true", help="list the functions that are not covered")
     options = parser.parse_args()

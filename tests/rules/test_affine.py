@@ -10,12 +10,12 @@ import pytest
 import eqsat_opt
 from benchmarks.affine import MLIR_OPT, aliased_maps, left_by_mlir_opt, maps_in, module_of
 from benchmarks.affine_maps import FAMILIES, compiler_maps, random_expression
-from benchmarks.affine_values import counterexample, parts
+from benchmarks.affine_values import counterexample
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.frontend.affine import parse_affine
-from eqsat_opt.ir.affine import Binary, Constant, Dim, cost, substitute
+from eqsat_opt.ir.affine import Binary, Constant, Dim, cost, parts_of, substitute
 
 AFFINE = [Path(__file__).parents[2] / "rules/affine.egg"]
 DIMS = [Dim(0), Dim(1), Dim(2)]
@@ -106,7 +106,7 @@ def expression(text):
 
 def doubled_terms(expr):
     """An upper bound on the places where `x + x` becomes `x * 2`, which costs 1 more."""
-    leaves = [part for part in parts(expr) if cost(part) == 0 and not isinstance(part, Constant)]
+    leaves = [part for part in parts_of(expr) if cost(part) == 0 and not isinstance(part, Constant)]
     return len(leaves) - len(set(leaves))
 
 
