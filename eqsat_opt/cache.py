@@ -8,6 +8,8 @@ from importlib.util import source_hash
 from pathlib import Path
 from typing import Any
 
+from eqsat_opt.files import replace_file
+
 _MOST_ENTRIES = 64
 _MOST_IN_MEMORY = 8
 
@@ -48,11 +50,6 @@ def _stored[T](path: Path | None, build: Callable[[], T]) -> T:
 
 
 def _write(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(f".{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, content)
     for unused in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_MOST_ENTRIES]:
         unused.unlink()

@@ -9,8 +9,8 @@ import eqsat_opt
 
 PACKAGE = Path(eqsat_opt.__file__).parent
 # Each may import only from the lines before its own.
-LAYERS = """cache ir
-dialects plan_report
+LAYERS = """files ir
+cache dialects plan_report
 frontend statistics
 backend
 egraph

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat_opt.backend.arrays import (
-    Array,
-    bits_of,
-    float_info,
-    kind_of,
-)
+from eqsat_opt.backend.arrays import Array, bits_of, float_info, kind_of
 from eqsat_opt.backend.interpreter.conversion import doubled
 from eqsat_opt.backend.interpreter.site import Unsupported
 from eqsat_opt.checking.evaluation import Mode, NoMeaning, Outcome, Run

@@ -5,13 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from eqsat_opt.backend.arrays import (
-    Array,
-    DType,
-    dtype_of,
-    from_bits,
-    kind_of,
-)
+from eqsat_opt.backend.arrays import Array, DType, dtype_of, from_bits, kind_of
 from eqsat_opt.backend.interpreter.conversion import convert
 from eqsat_opt.checking import values
 from eqsat_opt.checking.comparison import Comparison

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat_opt.backend.arrays import (
-    Array,
-)
+from eqsat_opt.backend.arrays import Array
 from eqsat_opt.checking import values
 from eqsat_opt.checking.comparison import Comparison
 from eqsat_opt.checking.draws import GENERIC_DRAWS, Draws

@@ -5,11 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from eqsat_opt.backend.arrays import (
-    Array,
-    kind_of,
-    type_of,
-)
+from eqsat_opt.backend.arrays import Array, kind_of, type_of
 from eqsat_opt.backend.interpreter.conversion import doubled
 from eqsat_opt.checking import elements, values
 from eqsat_opt.checking.comparison import RUN_ERRORS, Comparison, message_of

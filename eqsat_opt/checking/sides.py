@@ -4,10 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from eqsat_opt.backend.arrays import (
-    Array,
-    has_dtype,
-)
+from eqsat_opt.backend.arrays import Array, has_dtype
 from eqsat_opt.checking import elements, undefined
 from eqsat_opt.checking.evaluation import Evaluator, NoMeaning
 from eqsat_opt.checking.stock import ELEMENTWISE, Call, is_on_elements

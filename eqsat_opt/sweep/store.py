@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from eqsat_opt.files import replace_file
 from eqsat_opt.ir.location import Error, Source
 from eqsat_opt.sweep.records import FORMAT, Outcome, Run, versions
 
@@ -49,13 +50,10 @@ class Store:
         return [record for key in keys if (record := self._record(key))]
 
     def write(self, name: str, content: bytes) -> None:
-        """Whole or not at all, since a sweep may be killed at any moment."""
         path = self.folder / name
-        draft = path.with_name(f".{path.name}.draft")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(content)
-            draft.replace(path)
+            replace_file(path, content)
         except OSError as error:
             raise Error(f"cannot write the file: {error.strerror}", f"{path}:1:1") from None
 

@@ -43,7 +43,3 @@ def _check(paths: Sequence[str], samples: int | None) -> int:
         write_output(None, f"{verdict}\n".encode(errors="surrogateescape"))
     write_output(None, f"{summary(verdicts)}\n".encode())
     return int(any(verdict.status is Status.REFUTED for verdict in verdicts))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

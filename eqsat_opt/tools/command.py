@@ -2,12 +2,15 @@
 
 import argparse
 import os
-import shutil
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from eqsat_opt.files import replace_file
 from eqsat_opt.ir.location import Error, Source
+
+_CLOSED_PIPE = 141
+"""The status that a shell gives a command which SIGPIPE has ended."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,22 +60,11 @@ def write_output(path: str | None, content: bytes) -> None:
         elif Path(path).exists() and not Path(path).is_file():
             Path(path).write_bytes(content)
         else:
-            _replace(Path(path).resolve(), content)
+            replace_file(Path(path).resolve(), content)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise Error(f"cannot write the file: {error.strerror}", f"{path or '<stdout>'}:1:1") from None
-
-
-def _replace(target: Path, content: bytes) -> None:
-    import tempfile  # Most runs write to standard output, and start sooner without it.
-
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".eqsat-") as folder:
-        draft = Path(folder, "draft")
-        draft.write_bytes(content)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
 
 
 def run_command(action: Callable[[], int | None]) -> int:
@@ -82,13 +74,11 @@ def run_command(action: Callable[[], int | None]) -> int:
     except Error as error:
         print(error, file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
     except MemoryError:
         print("error: out of memory", file=sys.stderr)
         return 1
     except BrokenPipeError:
-        return 141
+        return _CLOSED_PIPE
     finally:
         _discard_unwritable_output()
 

@@ -138,7 +138,3 @@ def _parser() -> Parser:
     add = parser.add_argument_group("as in stablehlo-opt").add_argument
     add("--hlo-test-infer", action="store_true", help="infer types and shapes instead of optimizing")
     return parser
-
-
-if __name__ == "__main__":
-    sys.exit(main())

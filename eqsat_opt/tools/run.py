@@ -64,7 +64,3 @@ def _parser() -> Parser:
     add("-o", dest="output", metavar="OUT.npz", help="write the results here instead of printing a summary")
     add("--device", choices=sorted([*_RUNNERS, *_KERNEL_DEVICES]), default="cpu", help="default: %(default)s")
     return parser
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -131,7 +131,3 @@ def _warnings(records: Sequence[Record], ablated: Sequence[str]) -> list[str]:
             if name not in matched
         ),
     ]
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -115,9 +115,13 @@ def test_a_failed_check_from_standard_input():
       check.expect_eq_const %0, dense<[1, 3]> : tensor<2xi8>
       return
     }"""
-    process = subprocess.run(
-        [sys.executable, "-m", "eqsat_opt.tools.run", "-"], input=text, capture_output=True, text=True
-    )
+    command = [
+        sys.executable,
+        "-c",
+        "import sys, eqsat_opt.tools; sys.exit(eqsat_opt.tools.eqsat_run())",
+        "-",
+    ]
+    process = subprocess.run(command, input=text, capture_output=True, text=True)
     assert (process.returncode, process.stdout) == (1, "")
     assert process.stderr.startswith(
         "<stdin>:3:7: error: check.expect_eq_const failed at 1 of 2: element [1] is 2"
