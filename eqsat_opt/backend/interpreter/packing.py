@@ -29,7 +29,7 @@ def _pack(site: Site, x: Array, *operands: Array) -> Array:
         if len(others) == site["static_inner_tiles"].count(DYNAMIC):
             raise Error("its tiles do not divide its operand, and it has no padding value")
         x = pad(x, others[0], [0] * x.ndim, missing, [0] * x.ndim)
-    return x.reshape([packed.shape[dim] for dim in order]).transpose(np.argsort(order))
+    return x.reshape([packed.shape[dim] for dim in order]).transpose(np.argsort(order).tolist())
 
 
 def _unpack(site: Site, packed: Array, *operands: Array) -> Array:

@@ -228,4 +228,5 @@ class _Tiling:
         step, thread, part = np.indices((visit.walk.steps, self.threads, visit.walk.width), np.int32)
         variables = [0, thread, step, part, 0, *[1] * len(self.box)]
         is_active = evaluate(visit.position, variables) < visit.count
-        return np.where(is_active, evaluate(position, variables), -1).reshape(-1, visit.walk.width)
+        positions: Positions = np.where(is_active, evaluate(position, variables), -1)
+        return positions.reshape(-1, visit.walk.width)
