@@ -21,6 +21,13 @@ def read_table(source: Source) -> dict[str, Any]:
     return table
 
 
+def place_of(source: Source, key: str) -> Location:
+    """tomllib keeps no places, so this looks for where the key is set, with dashes or underscores."""
+    spelled = "[-_]".join(map(re.escape, re.split("[-_]", key)))
+    match = re.search(rf"""^[^#\n]*?(?<![\w-])(["']?{spelled})["']?\s*[=\].]""", source.text, re.MULTILINE)
+    return Location(source, match.start(1) if match else 0)
+
+
 def _check_integers(value: Any) -> None:
     """TOML's integers have 64 bits, but tomllib reads any."""
     if isinstance(value, int) and value.bit_length() > 63:

@@ -1,14 +1,13 @@
 """The hardware, and what computing and communicating cost on it."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from eqsat_opt.egraph.costs import bytes_of
-from eqsat_opt.frontend.tables import read_table
-from eqsat_opt.ir.location import Error, Location, Source
+from eqsat_opt.frontend.tables import place_of, read_table
+from eqsat_opt.ir.location import Error, Source
 from eqsat_opt.ir.types import Type
 from eqsat_opt.sharding.shardings import Axes, Mesh, Sharding, Step
 
@@ -40,7 +39,7 @@ class Machine:
         table = read_table(source)
         axes = table.pop("axes", {})
         if not isinstance(axes, dict) or not all(isinstance(entry, dict) for entry in axes.values()):
-            raise Error("expected a table [axes.NAME] for each mesh axis", _place_of(source, "axes"))
+            raise Error("expected a table [axes.NAME] for each mesh axis", place_of(source, "axes"))
         numbers = _numbers(source, table, ("flops", "memory", *Link._fields))
         link = Link(**{name: numbers.pop(name) for name in Link._fields if name in numbers})
         links = {name: link._replace(**_numbers(source, entry, Link._fields)) for name, entry in axes.items()}
@@ -52,7 +51,7 @@ class Machine:
         known = {name for mesh in meshes for name in mesh.axis_names}
         for name in self.axes:
             if self.source and name not in known:
-                raise Error(f"no mesh has an axis '{name}'", _place_of(self.source, name))
+                raise Error(f"no mesh has an axis '{name}'", place_of(self.source, name))
 
     def seconds(self, step: Step, type: Type, mesh: Mesh) -> float:
         return 0.0 if step.kind == "slice" else self.sending(bytes_sent(step, type, mesh), step.axes, mesh)
@@ -82,16 +81,11 @@ def bytes_sent(step: Step, type: Type, mesh: Mesh) -> float:
     return shares.get(step.kind, others) * bytes_held(type, step.source, mesh)
 
 
-def _place_of(source: Source, key: str) -> Location:
-    found = re.search(rf"^[^#\n]*?({re.escape(key)})\b", source.text, re.MULTILINE)
-    return Location(source, found.start(1) if found else 0)
-
-
 def _numbers(source: Source, table: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, float]:
     for key, value in table.items():
         if key not in keys:
-            raise Error(f"unknown key '{key}'; expected one of {', '.join(keys)}", _place_of(source, key))
+            raise Error(f"unknown key '{key}'; expected one of {', '.join(keys)}", place_of(source, key))
         is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
         if not is_number or value < 0 or (value == 0 and key != "latency"):
-            raise Error(f"'{key}' must be a positive number, not {value!r}", _place_of(source, key))
+            raise Error(f"'{key}' must be a positive number, not {value!r}", place_of(source, key))
     return {key: float(value) for key, value in table.items()}

@@ -4,7 +4,6 @@ import difflib
 import glob
 import math
 import os
-import re
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from itertools import product
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from eqsat_opt.egraph.limits import EXTRACTS, Limits
-from eqsat_opt.frontend.tables import read_table
+from eqsat_opt.frontend.tables import place_of, read_table
 from eqsat_opt.ir.location import Error, Location, Source
 
 PACKAGED = "packaged"
@@ -126,7 +125,7 @@ class _Reader:
                     if is_plain
                     else "paths start from the folder of this file"
                 )
-                raise Error(f"no file matches {pattern!r}; {hint}", self._place(key))
+                raise Error(f"no file matches {pattern!r}; {hint}", place_of(self.source, key))
             for name in found:
                 names.setdefault((self.folder / name).resolve(), name)
         return [Source(name, Source.read(path).text) for path, name in names.items()]
@@ -137,7 +136,7 @@ class _Reader:
         for written, value in table.items():
             key = written.replace("-", "_")
             if key in known:
-                raise Error(f"'{key}' is given twice", self._place(written))
+                raise Error(f"'{key}' is given twice", place_of(self.source, written))
             if key not in keys:
                 raise self._unknown(written, key, keys)
             known[key] = value
@@ -153,11 +152,12 @@ class _Reader:
             hint = f"give it on the command line, as {_FLAGS[key]}"
         else:
             hint = f"did you mean '{nearest[0]}'?" if nearest else f"the keys are {', '.join(keys)}"
-        return Error(f"unknown key '{written}'; {hint}", self._place(written))
+        return Error(f"unknown key '{written}'; {hint}", place_of(self.source, written))
 
     def _misplaced(self, key: str) -> Error:
         return Error(
-            f"'{key}' falls under the table before it; move it above the first [table]", self._place(key)
+            f"'{key}' falls under the table before it; move it above the first [table]",
+            place_of(self.source, key),
         )
 
     def _values(self, key: str, value: Any, is_valid: Callable[[Any], bool], expected: str) -> list[Any]:
@@ -170,15 +170,7 @@ class _Reader:
 
     def _require(self, key: str, value: Any, holds: bool, expected: str) -> None:
         if not holds:
-            raise Error(f"'{key}' takes {expected}, not {_described(value)}", self._place(key))
-
-    def _place(self, key: str) -> Location:
-        """tomllib keeps no places, so this looks for where the key is set."""
-        spelled = "[-_]".join(map(re.escape, re.split("[-_]", key)))
-        match = re.search(
-            rf"""^[^#\n]*?(?<![\w-])(["']?{spelled})["']?\s*[=\].]""", self.source.text, re.MULTILINE
-        )
-        return Location(self.source, match.start(1) if match else 0)
+            raise Error(f"'{key}' takes {expected}, not {_described(value)}", place_of(self.source, key))
 
 
 def _described(value: Any) -> str:
