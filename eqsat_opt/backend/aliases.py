@@ -37,9 +37,9 @@ class _Aliases:
         self.unvisited: list[str] = []
 
     def rewrite(self, text: str) -> str:
-        if not any(mark in text for mark in ("#", "!", "affine_", "memref")):
-            return text
-        return _REFERENCE.sub(self._reference, self._with_plain_memrefs(text) if "memref" in text else text)
+        text = self._with_plain_memrefs(text) if "memref" in text else text
+        may_refer = self.module.aliases or self.module.affine or "affine_" in text
+        return _REFERENCE.sub(self._reference, text) if may_refer else text
 
     def _reference(self, match: re.Match[str]) -> str:
         spelling = match[1]

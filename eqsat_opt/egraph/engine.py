@@ -171,7 +171,7 @@ class Engine:
             statistics.symbolic_cost_before = None
 
     def _time_left(self) -> float:
-        return self.limits.time_limit - self.statistics.phases.get("saturate", 0.0)
+        return max(0.0, self.limits.time_limit - self.statistics.phases.get("saturate", 0.0))
 
     def _rebuild(
         self, lowered: LoweredModule, options: PricedOptions, restructuring: Restructuring, deadline: float
@@ -250,9 +250,10 @@ def _pin_unconfirmed(
     """An op whose stated type is not the inferred one stays as it is, unless the two contradict."""
     errors: dict[Module, Error] = {}
     for number, owner in sorted(snapshot.unconfirmed.items()):
-        statement = lowering.statements.get(number)
-        if statement and (error := contradiction(statement, snapshot.types.get(owner))):
-            errors.setdefault(statement.module, error)
+        if number in lowering.statements:
+            module, op = lowering.statements[number]
+            if error := contradiction(op, snapshot.types.get(owner)):
+                errors.setdefault(module, error)
     for scope in (scope for item in lowered for scope in item.scopes) if snapshot.unconfirmed else ():
         scope.terms = {
             op: term

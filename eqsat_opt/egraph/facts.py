@@ -1,8 +1,9 @@
 """Writes the input as egglog commands."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import batched, chain
+from collections.abc import Iterator, Sequence
+from itertools import batched, chain, product
+from operator import lshift
 from typing import Any
 
 from eqsat_opt.egraph.rules.sexpr import quoted
@@ -39,24 +40,49 @@ def write_term(term: Any) -> str:
     raise TypeError(term)
 
 
+type Bundle = tuple[tuple[str, tuple[int, ...]], ...]
+"""Templates that are filled from one row of numbers, each with the positions of those that it takes."""
+
+
 class Facts:
     def __init__(self) -> None:
-        self.rows: dict[str, dict[tuple[int, ...], None]] = defaultdict(dict)
+        self.rows: dict[Bundle, dict[tuple[int, ...], None]] = defaultdict(dict)
 
     def add(self, template: str, *numbers: int) -> None:
-        self.rows[template][numbers] = None
+        self.rows[((template, tuple(range(len(numbers)))),)][numbers] = None
+
+    def add_bundle(self, bundle: Bundle, *numbers: int) -> None:
+        self.rows[bundle][numbers] = None
 
     def text(self) -> str:
-        many = [rows for rows in self.rows.values() if len(rows) >= _MIN_ROWS_FOR_RULE]
-        bits = max((max(row) for rows in many for row in rows), default=0).bit_length() or 1
+        bundles = self._with_rare_bundles_split().rows
+        many = [rows for rows in bundles.values() if len(rows) >= _MIN_ROWS_FOR_RULE]
+        bits = max((max(map(max, rows)) for rows in many), default=0).bit_length() or 1
         commands = ["(ruleset load'')", *(_unpacking(bits, max(map(len, many))) if many else ())]
-        for position, (template, rows) in enumerate(self.rows.items()):
-            text = template.replace("%", "%%").replace(NUMBER, "%s")
+        for position, (bundle, rows) in enumerate(bundles.items()):
             if len(rows) < _MIN_ROWS_FOR_RULE:
-                commands += [text % row for row in rows]
+                commands += [_filled(bundle, row) for row in rows]
             else:
-                commands += _packed(position, text, list(rows), bits)
+                commands += _packed(position, bundle, list(rows), bits)
         return "\n".join([*commands, "(run-schedule (run load''))"])
+
+    def _with_rare_bundles_split(self) -> "Facts":
+        """Their facts may be common one by one."""
+        facts = Facts()
+        for bundle, rows in self.rows.items():
+            if len(bundle) == 1 or len(rows) >= _MIN_ROWS_FOR_RULE:
+                facts.rows[bundle] |= rows
+                continue
+            for row, (template, positions) in product(rows, bundle):
+                facts.add(template, *(row[position] for position in positions))
+        return facts
+
+
+def _filled(bundle: Bundle, row: Sequence[object]) -> str:
+    return " ".join(
+        template.replace("%", "%%").replace(NUMBER, "%s") % tuple(row[position] for position in positions)
+        for template, positions in bundle
+    )
 
 
 def _unpacking(bits: int, most_rows: int) -> Iterator[str]:
@@ -68,14 +94,13 @@ def _unpacking(bits: int, most_rows: int) -> Iterator[str]:
     yield from (f"(row'' {row})" for row in range(min(most_rows, _ROWS_PER_COMMAND)))
 
 
-def _packed(position: int, template: str, rows: list[tuple[int, ...]], bits: int) -> Iterator[str]:
+def _packed(position: int, bundle: Bundle, rows: list[tuple[int, ...]], bits: int) -> Iterator[str]:
     width = len(rows[0])
-    fields = tuple(f"(field'' v'' (+ at'' {index}))" for index in range(width))
+    names = [f"number''{index}" for index in range(width)]
+    fields = "".join(f"(let {name} (field'' v'' (+ at'' {index}))) " for index, name in enumerate(names))
     query = f"(rows'' {position} n'' v'') (row'' r'') (< r'' n'') (= at'' (* r'' {width}))"
-    yield f"(rule ({query}) ({template % fields}) :ruleset load'' :name \"rows'' {position}\")"
+    yield f"(rule ({query}) ({fields}{_filled(bundle, names)}) :ruleset load'' :name \"rows'' {position}\")"
+    shifts = range(0, _WORD_BITS // bits * bits, bits)
     for batch in batched(rows, _ROWS_PER_COMMAND):
-        words = (
-            sum(number << bits * index for index, number in enumerate(numbers))
-            for numbers in batched(chain.from_iterable(batch), _WORD_BITS // bits)
-        )
+        words = (sum(map(lshift, numbers, shifts)) for numbers in batched(chain(*batch), len(shifts)))
         yield f"(rows'' {position} {len(batch)} (vec-of {' '.join(map(str, words))}))"

@@ -6,11 +6,10 @@ An op that has a term *floats*: rules may replace it, and extraction places what
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from eqsat_opt.dialects import FORMS
-from eqsat_opt.dialects.hlo import FIXED_REGIONS, as_stablehlo
+from eqsat_opt.dialects.hlo import FIXED_REGIONS
 from eqsat_opt.egraph import generics
 from eqsat_opt.egraph.affine import to_term
 from eqsat_opt.egraph.bodies import body_facts, constant_of
@@ -19,17 +18,13 @@ from eqsat_opt.egraph.dead_code import is_pure, remove_dead
 from eqsat_opt.egraph.facts import NUMBER, Facts, write_term
 from eqsat_opt.egraph.placement import Placement
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary
-from eqsat_opt.egraph.stencils import Stencil
+from eqsat_opt.egraph.stencils import Stencil, type_fact
 from eqsat_opt.egraph.structure import Structure
 from eqsat_opt.egraph.terms import Term
-from eqsat_opt.egraph.value_types import has_term, type_term
+from eqsat_opt.egraph.value_types import has_term
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.operations import Block, Module, Operation, Region, Value
 from eqsat_opt.ir.regions import used_across_blocks, used_values
-from eqsat_opt.ir.types import Type
-
-_UNNAMED = ("Unary", "Binary", "Ternary", "Constant", "Transpose")
-"""The nodes that `input-result` and `input-operand` say nothing about."""
 
 
 @dataclass(eq=False)
@@ -58,23 +53,18 @@ class LoweredModule:
     """The pinned ops that the input itself left unused. They stay."""
 
 
-class Statement(NamedTuple):
-    """A result that a term was stated for."""
-
-    module: Module
-    op: Operation
-    result: Value
-
-
 class Lowering:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.calls = Calls(vocabulary)
         self.facts = Facts()
         self.value_count = 0
-        self.statements: dict[int, Statement] = {}
+        self.statements: dict[int, tuple[Module, Operation]] = {}
+        """The op of each value that a term was stated for."""
         self.expressions: dict[AffineExpr, int] = {}
-        self.terms: dict[Operation, Term | None] = {}
+        self.own_stencils: dict[Operation, Stencil | None] = {}
         self.stencils: dict[str | None, Stencil] = {}
+        self.stencils_with_bodies: dict[str | None, Stencil] = {}
+        """Those of the current block."""
         self.checked: set[str | None] = set()
         self.described: set[tuple[int, ...]] = set()
         """The bodies that have their facts, each with its captures."""
@@ -110,87 +100,95 @@ class Lowering:
         return LoweredModule(module, scopes, unused)
 
     def _can_float(self, op: Operation) -> bool:
-        return self._may_have_term(op) and (bool(op.regions) or self._term(op) is not None)
-
-    def _stencil(self, op: Operation) -> Stencil | None:
-        return self.stencils.get(op.written) if op.is_decoded and op.results and not op.regions else None
+        """The term of an op with a region is made only in its own block."""
+        if op.regions:
+            return self._may_have_term(op)
+        return self._stencil(op) is not None
 
     def _may_have_term(self, op: Operation) -> bool:
-        if op in self.placement.transfers:
-            return False
-        if self._stencil(op):
-            return True
         function = self.calls.constructor_of(op)
         if function is None or not op.results or function.output not in ("Value", "Results"):
             return False
         is_foreign = function.is_foreign and op.name not in FORMS
         return (
             (is_pure(op) or is_foreign or self.calls.disregards_attributes(op))
+            and op not in self.placement.transfers
             and (function.output == "Results" or len(op.results) == 1)
             and all(has_term(value.type) for value in (*op.operands, *op.results, *op.captures()))
         )
 
-    def _term(self, op: Operation) -> Term | None:
-        if stencil := self._stencil(op):
-            return Term(stencil.term.name, stencil.arguments(op.operands))
-        if op not in self.terms:
-            is_generic = op.name == generics.NAME
-            term = generics.term(op, self.calls.bodies) if is_generic else self.calls.term(op)
-            self.terms[op] = term
-            if term and (stencil := Stencil.of(op, term)):
-                self.stencils[op.written] = stencil
-        return self.terms[op]
+    def _stencil(self, op: Operation) -> Stencil | None:
+        """None if the op has no term."""
+        shared = self.stencils_with_bodies if op.regions else self.stencils
+        if op.results and op not in self.placement.transfers and (stencil := shared.get(op.whole_text)):
+            return stencil
+        if op not in self.own_stencils:
+            stencil = self.own_stencils[op] = self._new_stencil(op)
+            if stencil and stencil.places is not None:
+                shared[op.whole_text] = stencil
+        return self.own_stencils[op]
+
+    def _new_stencil(self, op: Operation) -> Stencil | None:
+        if not self._may_have_term(op):
+            return None
+        term = generics.term(op, self.calls.bodies) if op.name == generics.NAME else self.calls.term(op)
+        return term and Stencil.of(op, term, self.calls.functions[term.name].output == "Results")
 
     def _add_for_checking(self, module: Module, op: Operation) -> None:
         """A dead op is loaded on leaves of its own, so that its types are still checked."""
-        if op.written not in self.checked and self._may_have_term(op) and (term := self._term(op)):
+        if op.written not in self.checked and (stencil := self._stencil(op)):
             self.checked.add(op.written)
-            self._add_op(module, Scope(Block([op]), Region([])), op, term)
+            self._add_op(module, Scope(Block([op]), Region([])), op, stencil)
 
     def _scopes(self, module: Module, region: Region, is_fixed: bool = False) -> Iterator[Scope]:
         escaping = used_across_blocks(region)
         for block in region.blocks:
-            for op in block.operations:
-                for inner in op.regions:
-                    yield from self._scopes(module, inner, op.name in FIXED_REGIONS)
+            yield from self._inner_scopes(module, block)
             scope = self.scopes[block] = Scope(block, region, escaping=escaping)
             self.calls.bodies.start_block()
+            self.stencils_with_bodies.clear()
             for op in block.operations if block.is_ordered and not is_fixed else ():
-                if self._may_have_term(op) and (term := self._term(op)):
-                    self._add_op(module, scope, op, term)
+                if stencil := self._stencil(op):
+                    self._add_op(module, scope, op, stencil)
                 elif scope.terms:
                     self._add_roots(scope, [*op.operands, *op.captures()])
             if scope.terms:
                 self._add_roots(scope, [value for value in scope.numbers if value in escaping])
                 yield scope
 
+    def _inner_scopes(self, module: Module, block: Block) -> Iterator[Scope]:
+        """Of the bodies that one text implies, the first stands for all."""
+        seen: set[str | None] = set()
+        for op in block.operations:
+            if op.regions:
+                is_fixed = op.name in FIXED_REGIONS or op.whole_text in seen
+                seen.update(filter(None, [op.whole_text]))
+                for region in op.regions:
+                    yield from self._scopes(module, region, is_fixed)
+
     def _add_roots(self, scope: Scope, values: list[Value]) -> None:
         for value in values:
             if value.definer in scope.terms:
                 self.facts.add(f'(input-operand "" (Val {NUMBER}))', scope.numbers[value])
 
-    def _add_op(self, module: Module, scope: Scope, op: Operation, term: Term) -> None:
-        stencil = self._stencil(op)
-        operands = [self._number(scope, value) for value in (op.operands if stencil else values_in(term))]
-        scope.terms[op] = term
-        if stencil:
+    def _add_op(self, module: Module, scope: Scope, op: Operation, stencil: Stencil) -> None:
+        numbers, term = scope.numbers, stencil.term
+        used = values_in(term) if stencil.places is None else op.operands
+        operands = [numbers[value] if value in numbers else self._number(scope, value) for value in used]
+        if stencil.places is not None:
+            term = Term(term.name, stencil.arguments(op.operands))
             scope.stencils[op] = stencil, operands
-        text = stencil.text if stencil else write_term(term)
-        first = scope.loaded.setdefault((op.name, text, *operands, *[value.type for value in op.results]), op)
+        scope.terms[op] = term
+        first = scope.loaded.setdefault((op.name, stencil.facts, *operands), op)
         if first is not op:
-            scope.numbers |= zip(op.results, map(scope.numbers.__getitem__, first.results), strict=True)
+            numbers |= zip(op.results, map(numbers.__getitem__, first.results), strict=True)
             return
-        has_projections = self.calls.functions[term.name].output == "Results"
-        name = None if term.name in _UNNAMED else _quoted_name(op.name)
-        for position, result in enumerate(op.results):
-            number = self._new_value(scope, result)
-            self.statements[number] = Statement(module, op, result)
-            projected = f"(Result {text} {position})" if has_projections else text
-            self.facts.add(f"(stated {NUMBER} {projected})", number, *operands)
-            if name:
-                self.facts.add(f"(input-result {name} (Val {NUMBER}))", number)
-        for number in operands if name else ():
-            self.facts.add(f"(input-operand {name} (Val {NUMBER}))", number)
+        start = self.value_count
+        for result in op.results:
+            self.statements[self.value_count] = module, op
+            numbers[result] = self.value_count
+            self.value_count += 1
+        self.facts.add_bundle(stencil.facts, *range(start, self.value_count), *operands)
         if op.regions:
             self._add_bodies(scope, op, term)
 
@@ -207,30 +205,15 @@ class Lowering:
     def _number(self, scope: Scope, value: Value) -> int:
         """A value that is new to the scope is a leaf."""
         if value not in scope.numbers:
-            number = self._new_value(scope, value)
-            definer = value.definer
-            is_sealed = scope.block in self.placement.regions
-            if definer and constant_of(value) and self._can_float(definer) and not is_sealed:
-                self.facts.add(f"(stated {NUMBER} {write_term(self._term(definer))})", number)
+            number = scope.numbers[value] = self.value_count
+            self.value_count += 1
+            self.facts.add(type_fact(value.type), number)
+            is_visible = constant_of(value) and scope.block not in self.placement.regions
+            if is_visible and value.definer and (stencil := self._stencil(value.definer)):
+                self.facts.add(f"(stated {NUMBER} {write_term(stencil.term)})", number)
             else:
                 self.facts.add(f'(input-result "" (Val {NUMBER}))', number)
         return scope.numbers[value]
-
-    def _new_value(self, scope: Scope, value: Value) -> int:
-        number = scope.numbers[value] = self.value_count
-        self.value_count += 1
-        self.facts.add(_type_fact(value.type), number)
-        return number
-
-
-@lru_cache(maxsize=4096)
-def _quoted_name(name: str) -> str:
-    return write_term(as_stablehlo(name))
-
-
-@lru_cache(maxsize=4096)
-def _type_fact(type: Type) -> str:
-    return f"(set (type-of (Val {NUMBER})) {write_term(type_term(type))})"
 
 
 def values_in(term: Any) -> Iterator[Value]:

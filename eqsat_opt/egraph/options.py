@@ -1,5 +1,6 @@
 """The ways to compute each class, with their costs."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from eqsat_opt.egraph import costs, generics
@@ -31,13 +32,14 @@ class Options(dict[ClassId, list[Option]]):
         self.snapshot = snapshot
         self.calls = calls
         self.types = snapshot.types
-        self.type_ids = {owner: id(type) for owner, type in self.types.items()}
+        self.type_ids: dict[ClassId, Hashable] = {owner: id(type) for owner, type in self.types.items()}
         """Equal types are as a rule one object, and a number is quicker to hash."""
+        self.type_ids |= {owner: tuple(map(id, self.result_types(owner))) for owner in snapshot.result_types}
         self.kinds: dict[tuple[Any, ...], Option] = {}
 
     def __missing__(self, owner: ClassId) -> list[Option]:
-        options = (self._option(owner, node) for node in self.snapshot.classes.get(owner, ()))
-        found = self[owner] = [option for option in options if option is not None]
+        nodes = self.snapshot.classes.get(owner, ())
+        found = self[owner] = [option for node in nodes if (option := self._option(owner, node))]
         return found
 
     def result_types(self, owner: ClassId) -> list[Type]:
@@ -47,18 +49,24 @@ class Options(dict[ClassId, list[Option]]):
 
     def _option(self, owner: ClassId, node: Node) -> Option | None:
         """A model has many ops of few kinds, so most options are copies with other operands."""
-        type_id = self.type_ids.get
-        operands = tuple([arg for arg in node.args if type(arg) is ClassId])
-        kind = (
-            node.name,
-            type_id(owner),
-            *[type_id(arg) if type(arg) is ClassId else arg for arg in node.args],
-        )
-        if known := self.kinds.get(kind):
-            call = known.call and Call(known.call.name, operands, *known.call[2:])
-            return Option(node, tuple(dict.fromkeys(operands)), known.cost, call)
+        type_id, (name, args) = self.type_ids.get, node
+        operands: tuple[ClassId, ...] = ()
+        parts: list[Any] = [name, type_id(owner)]
+        for arg in args:
+            if type(arg) is ClassId:
+                operands += (arg,)
+                parts.append(type_id(arg))
+            elif type(arg) is tuple and arg and type(arg[0]) is ClassId:
+                operands += arg
+                parts.append(tuple(map(type_id, arg)))
+            else:
+                parts.append(arg)
+        if known := self.kinds.get(kind := tuple(parts)):
+            _, _, cost, call = known
+            children = tuple(dict.fromkeys(operands)) if len(operands) > 1 else operands
+            return Option(node, children, cost, call and Call(call.name, operands, *call[2:]))
         option = self._first_of_its_kind(owner, node)
-        if option and all(item in self.types for item in (owner, *operands)):
+        if option and all(item in self.type_ids for item in (owner, *operands)):
             has_no_other_operands = not option.call or option.call.operands == operands
             if has_no_other_operands and set(option.children) == set(operands):
                 self.kinds[kind] = option

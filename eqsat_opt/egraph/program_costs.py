@@ -40,9 +40,9 @@ def operations_cost(ops: Iterable[Operation], prices: Prices, extent: Any = DYNA
 def _operation_cost(op: Operation, prices: Prices, extent: Any) -> int:
     if op in prices.stated:
         return prices.stated[op]
-    if not op.written or op.regions or not op.is_decoded or extent is not DYNAMIC:
+    if not (text := op.whole_text) or extent is not DYNAMIC:
         return _built_in_cost(op, prices, extent)
-    key = op.written, op.location.source
+    key = text, op.location.source
     if key not in prices.by_text:
         prices.by_text[key] = _built_in_cost(op, prices, extent)
     return prices.by_text[key]

@@ -1,6 +1,6 @@
 """Checks the types of the ops that lowering does not: those that stay pinned, or have a list of results."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from eqsat_opt.egraph.calls import Calls
 from eqsat_opt.egraph.dead_code import is_pure
@@ -31,14 +31,12 @@ class TypeChecks:
         return errors
 
 
-def _distinct(module: Module) -> Iterator[Operation]:
+def _distinct(module: Module) -> Iterable[Operation]:
     """Leaves out the ops that read as an earlier one does."""
-    seen: set[str] = set()
+    first: dict[str | Operation, Operation] = {}
     for op in module.body.walk():
-        if op.written not in seen:
-            yield op
-            if op.written and not op.regions and op.is_decoded:
-                seen.add(op.written)
+        first.setdefault(op.whole_text or op, op)
+    return first.values()
 
 
 def _needs_check(op: Operation, calls: Calls) -> bool:

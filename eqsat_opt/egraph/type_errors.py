@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 
 from eqsat_opt.dialects import FORMS
-from eqsat_opt.egraph.lowering import Statement
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.shape_errors import shape_error
 from eqsat_opt.egraph.snapshot import Snapshot
 from eqsat_opt.egraph.type_queries import is_resizing_cast
 from eqsat_opt.ir.location import Error, diagnostic
+from eqsat_opt.ir.operations import Operation
 from eqsat_opt.ir.types import Type
 
 
-def contradiction(statement: Statement, inferred: Type | None) -> Error | None:
+def contradiction(op: Operation, inferred: Type | None) -> Error | None:
     """The error, if the op is wrong. A foreign op's shape rule only says which ops its rules are about."""
-    op = statement.op
     if op.name not in FORMS or FORMS[op.name].is_loosely_typed or len(op.results) > 1 or is_resizing_cast(op):
         return None
     return shape_error(op, [inferred] if inferred else None)

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from lark import Token
 
@@ -54,5 +55,11 @@ def _has_signature(raw: RawOperation) -> bool:
 
 def is_in_dialect_body(name: re.Match[str]) -> bool:
     """The body of a dialect's attribute or type may use `%` as it likes."""
-    bodies = _DIALECT_BODY.finditer(name.string, 0, name.start())
-    return any(name.start() < group_end(name.string, body.end() - 1) for body in bodies)
+    return any(name.start() in body for body in _dialect_bodies(name.string))
+
+
+@lru_cache(maxsize=1)
+def _dialect_bodies(text: str) -> list[range]:
+    """Those that hold a `%`. It is asked for each of a function's arguments, which may be thousands."""
+    spans = ((body.end(), group_end(text, body.end() - 1)) for body in _DIALECT_BODY.finditer(text))
+    return [range(start, end) for start, end in spans if "%" in text[start:end]]

@@ -9,7 +9,7 @@ from eqsat_opt.frontend.bodies import bind_body_arguments, has_known_body
 from eqsat_opt.frontend.op_text import Reading, read_op
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
-from eqsat_opt.ir.operations import OPERAND_SLOT, Module, Operation, Region, Value
+from eqsat_opt.ir.operations import OPERAND_SLOT, UNKNOWN_TYPE, Module, Operation, Region, Value
 from eqsat_opt.ir.payloads import restored
 from eqsat_opt.ir.syntax import ALIAS, STRING
 from eqsat_opt.ir.types import Type
@@ -162,7 +162,8 @@ def _constant_integers(operands: list[Value]) -> tuple[int, ...] | None:
 
 
 def _state_type(value: Value, type: Type, op: Operation) -> None:
-    if value.type is type:
+    if value.type is type or value.type is UNKNOWN_TYPE:
+        value.type = type
         return
     if value.type != type and value.type.is_modelled and type.is_modelled:
         raise Error(

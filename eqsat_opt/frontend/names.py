@@ -9,7 +9,7 @@ from lark import Token
 from eqsat_opt.dialects.functions import FUNCTIONS, SHORT_NAMES
 from eqsat_opt.frontend.binders import Known, is_binder, is_in_dialect_body
 from eqsat_opt.frontend.scanner import without_comments
-from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion
+from eqsat_opt.frontend.statements import PlainOperation, RawBlock, RawOperation, RawRegion, in_tokens
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.operations import BINDER_SLOT, OPERAND_SLOT, REGION_SLOT, Block, Operation, Region, Value
 from eqsat_opt.ir.syntax import STRING, SUFFIX_NAME, split_list
@@ -18,12 +18,13 @@ from eqsat_opt.ir.types import Type
 MAX_RESULTS = 1_000_000
 
 _NAME = re.compile(rf"{STRING}|//.*|%({SUFFIX_NAME})(?:\s*#(\d{{1,9}}))?", re.ASCII)
+_PLAIN_NAME = re.compile(rf"%({SUFFIX_NAME})", re.ASCII)
 _RESULT = re.compile(rf"%({SUFFIX_NAME})(?: ?: ?(0x[\dA-Fa-f]+|\d+))?", re.ASCII)
 _ARGUMENT = re.compile(rf"%({SUFFIX_NAME}) ?: ?(.+?)(?: ?\b(loc ?\(.*\)))?", re.ASCII)
 _SUCCESSOR = re.compile(rf"\^{SUFFIX_NAME}", re.ASCII)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Definition:
     values: list[Value]
     block: Block | None
@@ -43,6 +44,7 @@ class NameResolver:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.scopes: list[_Scope] = []
+        self.tidied: dict[str, str] = {}
 
     def resolve(self, raw: RawRegion, owner: str = "builtin.module") -> Region:
         """All the names of a region are declared first, since a use may come before its definition."""
@@ -56,8 +58,11 @@ class NameResolver:
         for raw_block, block, declared in zip(raw.blocks, blocks, results, strict=True):
             scope.block = block
             for raw_op, definitions in zip(raw_block.operations, declared, strict=True):
-                values = [value for definition in definitions for value in definition.values]
-                block.operations.append(self._operation(raw_op, values, owner))
+                op = None if isinstance(raw_op, RawOperation) else self._plain(raw_op, definitions[0].values)
+                if op is None:
+                    values = [value for definition in definitions for value in definition.values]
+                    op = self._operation(in_tokens(raw_op), values, owner)
+                block.operations.append(op)
                 for definition in definitions:
                     definition.is_reached = True
         self.scopes.pop()
@@ -77,7 +82,13 @@ class NameResolver:
             self._declare(match[1], _Definition(block.arguments[-1:], block, True), scope, raw.label)
         return block
 
-    def _declare_results(self, raw: RawOperation, block: Block, scope: _Scope) -> list[_Definition]:
+    def _declare_results(
+        self, raw: RawOperation | PlainOperation, block: Block, scope: _Scope
+    ) -> list[_Definition]:
+        if not isinstance(raw, RawOperation) and (name := raw[1]) not in scope.definitions:
+            definition = scope.definitions[name] = _Definition([Value(name=name)], block)
+            return [definition]
+        raw = in_tokens(raw)
         if raw.results is None:
             return []
         definitions = []
@@ -94,6 +105,23 @@ class NameResolver:
         if name in scope.definitions:
             raise self._error(f"redefinition of SSA value '%{name}'", token)
         scope.definitions[name] = definition
+
+    def _plain(self, raw: PlainOperation, results: list[Value]) -> Operation | None:
+        """None unless the op only uses values that come before it."""
+        name, pieces = raw[2], _PLAIN_NAME.split(raw[3])
+        if name.endswith("func"):
+            return None
+        operands, near = [], self.scopes[-1].definitions
+        for used in pieces[1::2]:
+            definition = near.get(used) or (found[1] if (found := self._find(used)) else None)
+            if definition is None or not definition.is_reached:
+                return None
+            operands.append(definition.values[0])
+        text = name + OPERAND_SLOT.join(pieces[::2])
+        if text not in self.tidied:
+            self.tidied[text] = _tidied(text)
+        location = Location(self.source, raw.start(2))
+        return Operation(name, operands, results[:], location, written=self.tidied[text])
 
     def _operation(self, raw: RawOperation, results: list[Value], owner: str) -> Operation:
         name = raw.name.value.strip('"')
@@ -113,7 +141,7 @@ class NameResolver:
             else:
                 written.append(self._with_slots(piece, raw, op))
         self.scopes.pop()
-        op.written = without_comments("".join(written).rstrip()).rstrip()
+        op.written = _tidied("".join(written))
         return op
 
     def _with_slots(self, piece: Token, raw: RawOperation, op: Operation) -> str:
@@ -181,13 +209,17 @@ class NameResolver:
         return Error(message, Location(self.source, token.start_pos or 0))
 
 
+def _tidied(text: str) -> str:
+    return without_comments(text.rstrip()).rstrip()
+
+
 def _label_of(block: RawBlock) -> str | None:
     return None if block.label is None else block.label.partition("(")[0].strip()
 
 
 def _reachable_labels(blocks: Sequence[RawBlock]) -> set[str | None]:
     """In any other block, MLIR lets a use come before its definition."""
-    last_ops = {_label_of(block): block.operations[-1:] for block in blocks}
+    last_ops = {_label_of(block): list(map(in_tokens, block.operations[-1:])) for block in blocks}
     reached: set[str | None] = set()
     pending = [_label_of(blocks[0])]
     while pending:

@@ -14,7 +14,7 @@ from eqsat_opt.frontend.decoder import Decoder
 from eqsat_opt.frontend.grammars import lalr_parser
 from eqsat_opt.frontend.names import NameResolver
 from eqsat_opt.frontend.scanner import Scanner, without_comments
-from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion
+from eqsat_opt.frontend.statements import RawBlock, RawOperation, RawRegion, in_tokens
 from eqsat_opt.frontend.verifier import verify
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.operations import Module, Region
@@ -49,17 +49,17 @@ def parse(source: Source) -> Module:
         if name not in module.aliases and name not in module.affine:
             raise Error(f"undefined alias '{name}'", Location(source, offset))
     operations = [statement for statement in statements if isinstance(statement, RawOperation)]
-    module.body = NameResolver(source).resolve(RawRegion([RawBlock(None, operations)]))
+    module.body = NameResolver(source).resolve(RawRegion([RawBlock(None, [*operations])]))
     Decoder(module).decode_all()
     _verify_each_kind(module)
     return module
 
 
 def _verify_each_kind(module: Module) -> None:
-    """Ops with the same text share their attributes, and are equally valid unless they have regions."""
+    """Ops with the same text share their attributes, and are equally valid unless they spell out regions."""
     seen = set()
     for op in module.body.walk():
-        if op.regions or id(op.attributes) not in seen:
+        if id(op.attributes) not in seen or (op.regions and not op.whole_text):
             seen.add(id(op.attributes))
             verify(op)
 
@@ -87,7 +87,7 @@ def _read_structure(scanner: Scanner) -> list[RawOperation | Token | tuple[Token
         where = Location(scanner.source, start + (leading.end() if leading else 0))
         expected = "an operation" if "NAME" in error.expected else "an attribute or a type"
         raise Error(f"expected {expected}", where) from None
-    return list(statements)
+    return [in_tokens(item) if isinstance(item, re.Match) else item for item in statements]
 
 
 class _FedByScanner(Lexer):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from lark import Token
 
 from eqsat_opt.frontend.bounds import MAX_NESTING, make_room_for
-from eqsat_opt.frontend.statements import RawOperation
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.syntax import AFFINE, ALIAS, BARE_NAME, STRING, SUFFIX_NAME, SYMBOL
 
@@ -44,10 +43,12 @@ _ANGLED = r'<[^<>(){}"%/#!]*+(?<![-=])>'
 _FLAT = rf"(?:(?!affine_)\w++|[\s,%:]++|{_ANGLED})*+"
 _PLAIN = re.compile(
     rf"(?:[\s:,=]++|->|%\w++(?:, %\w++)*+(?= : \D|, [a-z])|\d[\w.]*+|{_ANGLED}|\({_FLAT}\)|\[{_FLAT}\]"
-    rf"|(?!loc\b|affine_|{_UNDOTTED})[A-Za-z_]\w*+(?![$.]))*+",
+    rf"|applies {_DOTTED}|(?!loc\b|affine_|{_UNDOTTED})[A-Za-z_]\w*+(?![$.]))*+",
     re.ASCII,
 )
-_NAMED_OP = re.compile(rf"(%\w++) = ({_DOTTED})", re.ASCII)
+_PLAIN_OP = re.compile(
+    rf"%(\d++|[A-Za-z_]\w*+) = ({_DOTTED})(?!\s*+%\w++ = )({_PLAIN.pattern})(?=%\w++ = {_DOTTED})", re.ASCII
+)
 
 _NEXT = re.compile(_GAP)
 _EQUALS = re.compile(rf"{_GAP}=")
@@ -122,17 +123,13 @@ class Scanner:
 
     def _plain_run(self, frame: _Frame) -> list[Token]:
         """One token for a run of plain ops, as most of a model is."""
-        text, start, ops = self.text, self.position, []
-        head = _NAMED_OP.match(text, start)
-        while head and (rest := _PLAIN.match(text, head.end())):
-            following = _NAMED_OP.match(text, rest.end())
-            if following is None or rest[0].isspace():
-                break
-            results, name = Token("RESULTS", head[1], head.start()), Token("NAME", head[2], head.start(2))
-            ops.append(RawOperation(results, name, [Token("TEXT", rest[0], head.end())], None))
-            self.position, frame.statement_end, head = rest.end(), head.end(), following
+        start, ops = self.position, []
+        while op := _PLAIN_OP.match(self.text, self.position):
+            ops.append(op)
+            self.position = op.end()
         if not ops:
             return []
+        frame.statement_end = ops[-1].end(2)
         tokens = [*self._flush(start), Token("PLAIN_OPS", "", start)]
         tokens[-1].value, self.pending = ops, self.position
         return tokens

@@ -66,6 +66,15 @@ class Operation:
         return self.style is not None
 
     @property
+    def whole_text(self) -> str | None:
+        """The text of a decoded op, if that settles all but the operands: its regions, if any, are implied.
+
+        A model has few such texts, so what follows from one is worked out once.
+        """
+        text = self.written
+        return text if text and self.style and not (self.regions and REGION_SLOT in text) else None
+
+    @property
     def dialect(self) -> str:
         return self.name.partition(".")[0]
 
