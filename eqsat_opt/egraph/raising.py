@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from eqsat_opt.dialects.linalg import ELEMENTWISE
-from eqsat_opt.egraph import flags, generics
+from eqsat_opt.egraph import generics, poison
 from eqsat_opt.egraph.calls import Call
 from eqsat_opt.egraph.extraction import Choice, children_first, ready_positions
 from eqsat_opt.egraph.fusion import place_generics
@@ -69,7 +69,7 @@ class _Raiser:
     def walk(self) -> None:
         reading = self.reading
         ready = ready_positions(reading.problem, self.choice)
-        self.overexposed = flags.overexposed(reading, self.choice)
+        self.overexposed = poison.overexposed(reading, self.choice)
         for position, op in enumerate(reading.scope.block.operations):
             self.speller.location = op.location
             self._materialize(reading.needs.get(position, ()))
@@ -152,11 +152,10 @@ class _Raiser:
         """The op stands in for all the input's ops of its class, so it promises only what they all did."""
         attributes = dict(call.attributes)
         for name, promised in call.attributes.items():
-            if name == flags.OVERFLOW and owner in self.overexposed:
-                attributes[name] = frozenset()
-            elif isinstance(promised, frozenset) and promised:
+            if isinstance(promised, frozenset) and promised:
                 ops = [value.definer for value in self.reading.results.get(owner, ()) if value.definer]
-                attributes[name] = promised.intersection(*(op.attributes.get(name, ()) for op in ops))
+                kept = promised - poison.FLAGS if owner in self.overexposed else promised
+                attributes[name] = kept.intersection(*(op.attributes.get(name, ()) for op in ops))
         return attributes
 
     def _captures(self, body: Term) -> dict[Value, Value]:
