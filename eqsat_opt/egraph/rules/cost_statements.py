@@ -1,4 +1,4 @@
-"""Translates what rule files say about costs: `set-cost`, `forbid`, and `:cost` on an op that we model.
+"""Translates what rule files say about costs: `set-cost`, `forbid`, `:cost` and `:unextractable`.
 
 Each constructor that is given a cost gets a table beside its own, with a row for each node and statement.
 """
@@ -28,12 +28,16 @@ class CostStatements:
     def is_statement(self, item: Sexpr) -> bool:
         return isinstance(item, Group) and item.head in _USAGE and item.head not in self.vocabulary.functions
 
-    def note_declaration(self, command: Group) -> None:
+    def note_declaration(self, name: str, command: Group) -> None:
         """A foreign op has its factor from its declaration. For any other, the declaration is dropped."""
-        name, factor = write(command[1]), split_options(command)[1].get(":cost")
-        function = self.vocabulary.functions.get(name)
-        if function and is_op_name(name) and not function.is_foreign and write(factor or "").isdecimal():
-            self.factors[name] = int(write(factor or ""))
+        function, options = self.vocabulary.functions[name], split_options(command)[1]
+        if options and not (is_op_name(name) or function.is_users):
+            problem = f"'{name}' is packaged and is no op, so it takes no '{next(iter(options))}'"
+            raise Error(problem, command.location)
+        if ":unextractable" in options and is_op_name(name):
+            self.forbidden.add(name)
+        if (factor := options.get(":cost")) and not function.is_users:
+            self.factors[name] = int(write(factor))
 
     def as_rules(self, command: Group) -> list[Group]:
         """A statement at the top of a file holds wherever its pattern and conditions match."""

@@ -1,61 +1,51 @@
 """Enters declarations into the vocabulary, so that a user's file keeps working as core grows.
 
 A declaration that repeats an earlier one is dropped. One that clashes with a packaged name gets a name
-of its own throughout the users' files.
+of its own throughout the users' files. So does a table that they fill, since its meaning may differ.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection
 
-from eqsat_opt.egraph.rules.files import Command
-from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, atom, group, location_of, split_options, write
+from eqsat_opt.egraph.rules.default_types import TYPE_FACTS
+from eqsat_opt.egraph.rules.schedule_commands import COMBINED
+from eqsat_opt.egraph.rules.sexpr import (
+    Group,
+    Sexpr,
+    atom,
+    group,
+    is_count,
+    location_of,
+    split_options,
+    write,
+)
 from eqsat_opt.egraph.rules.vocabulary import Function, Vocabulary, is_op_name
 from eqsat_opt.ir.location import Error
 
 FUNCTION_COMMANDS = ("constructor", "function", "relation", "primitive", "ruleset", "shorthand")
 
 _OWN_SUFFIX = "'"
+_ARGUMENT_COUNTS = {"constructor": 3, "function": 3, "relation": 2, "primitive": 4}
+_MEANT_TO_BE_FILLED = (*TYPE_FACTS, "fold", "refine", "inline-up-to")
 _USAGE = {
     "sort": "(sort Name) or (sort Name (Vec Sort))",
-    "datatype": "(datatype Name (Variant Sort ...) ...)",
     "constructor": "(constructor name (Sort ...) Sort)",
     "function": "(function name (Sort ...) Sort :merge ...)",
     "relation": "(relation name (Sort ...))",
     "primitive": "(primitive name (Sort ...) Sort body)",
     "ruleset": "(ruleset name)",
+    COMBINED: f"({COMBINED} name ruleset ...)",
     "shorthand": "(shorthand (Sort ...) term name ...)",
 }
 
 
-def without_datatypes(commands: list[Command]) -> Iterator[Command]:
-    """Spells each datatype as a sort and its constructors."""
-    for command, is_packaged in commands:
-        if command.head != "datatype":
-            yield Command(command, is_packaged)
-            continue
-        if len(command) < 2 or not all(
-            isinstance(variant, Group) and variant.head for variant in command[2:]
-        ):
-            raise _misuse(command)
-        yield Command(group(["sort", command[1]], command), is_packaged)
-        for variant in command[2:]:
-            assert isinstance(variant, Group)
-            inputs = split_options(variant)[0]
-            options = variant[1 + len(inputs) :]
-            yield Command(
-                group(
-                    ["constructor", variant[0], group(inputs), command[1], *options],
-                    variant if variant.location else command,
-                ),
-                is_packaged,
-            )
-
-
 class Declarations:
-    def __init__(self) -> None:
+    def __init__(self, packaged: Collection[str], filled: Collection[str]) -> None:
+        """With the names that packaged files declare, and those that the actions of users' files call."""
+        self.packaged = set(packaged)
+        self.filled = set(filled).difference(_MEANT_TO_BE_FILLED)
         self.vocabulary = Vocabulary()
         self.renamed: dict[str, str] = {}
-        """The names that stand for others in users' files."""
-        self.packaged: set[str] = set()
+        """The names that stand for others in users' files. That of a ruleset follows the word `ruleset`."""
 
     def declare(self, command: Group, is_packaged: bool) -> Group | None:
         """The command for egglog, or None if it needs none."""
@@ -64,18 +54,23 @@ class Declarations:
             return None
         if len(command) < 2 or not isinstance(command[1], str):
             raise _misuse(command)
-        if command.head == "ruleset":
-            is_new = command[1] not in self.vocabulary.rulesets
-            self.vocabulary.rulesets.add(command[1])
-            return command if is_new else None
-        declared = (
-            self._sort(command, is_packaged)
-            if command.head == "sort"
-            else self._function(command, is_packaged)
-        )
-        if is_packaged:
-            self.packaged.add(command[1])
-        return declared
+        kinds = {"sort": self._sort, "ruleset": self._ruleset, COMBINED: self._ruleset}
+        return kinds.get(command.head, self._function)(command, is_packaged)
+
+    def _ruleset(self, command: Group, is_packaged: bool) -> Group | None:
+        vocabulary, key, is_combined = self.vocabulary, f"ruleset {command[1]}", command.head == COMBINED
+        if command[2:] and not is_combined:
+            raise _misuse(command)
+        name = self.renamed.get(key, str(command[1]))
+        if name in vocabulary.rulesets:
+            if is_combined or name in vocabulary.combined:
+                raise Error(f"'{command[1]}' is already declared", location_of(command[1]))
+            return None
+        if vocabulary.is_taken(name):
+            name = self.renamed[key] = f"{name}-rules{_OWN_SUFFIX}"
+        vocabulary.rulesets.add(name)
+        vocabulary.combined.update([name] if is_combined else [])
+        return None if is_combined else group(["ruleset", name], command)
 
     def _sort(self, command: Group, is_packaged: bool) -> Group | None:
         name, *definition = command[1:]
@@ -83,7 +78,7 @@ class Declarations:
             raise _misuse(command)
         definition = [self._sorts(item, is_packaged) for item in definition]
         key = tuple(write(item) for container in definition for item in container)
-        if self.vocabulary.sorts.get(self._meant(name, is_packaged)) == key:
+        if self.vocabulary.sorts.get(self.meant(name, is_packaged)) == key:
             return None
         # egglog cannot tell two sorts of the same container apart in `(vec-of ...)`.
         if key and (twins := [other for other, theirs in self.vocabulary.sorts.items() if theirs == key]):
@@ -98,19 +93,25 @@ class Declarations:
     def _function(self, command: Group, is_packaged: bool) -> Group | None:
         kind, name = command.head, str(command[1])
         length = 3 if kind == "relation" else 4
-        if len(command) < length or not isinstance(command[2], Group):
+        arguments, options = split_options(command)
+        if len(arguments) != _ARGUMENT_COUNTS[kind] or not isinstance(command[2], Group):
             raise _misuse(command)
         inputs, *output = (self._sorts(item, is_packaged) for item in command[2:length])
-        cost = split_options(command)[1].get(":cost")
+        if not is_count(cost := options.get(":cost") or "1"):
+            raise Error("':cost' takes a whole number from 0 up", location_of(cost))
+        is_users = kind == "constructor" and not is_packaged
         function = Function(
             kind,
             tuple(map(write, inputs)),
             write(output[0]) if output else "Unit",
-            is_foreign=kind == "constructor" and is_op_name(name) and not is_packaged,
-            cost_factor=int(cost) if isinstance(cost, str) and cost.isdecimal() else 1,
+            is_foreign=is_users and is_op_name(name),
+            is_users=is_users,
+            cost_factor=int(write(cost)),
         )
-        earlier = self.vocabulary.functions.get(self._meant(name, is_packaged))
-        if earlier and _repeats(function, earlier) and not (kind == "primitive" and name in self.packaged):
+        earlier = self.vocabulary.functions.get(self.meant(name, is_packaged))
+        is_filled = kind != "constructor" and name in self.filled and name not in self.renamed
+        is_own = name in self.packaged and (kind == "primitive" or is_filled)
+        if earlier and _repeats(function, earlier) and not is_own:
             return None
         if earlier and is_op_name(name):
             signature = f"({' '.join(earlier.inputs)}) {earlier.output}"
@@ -136,7 +137,7 @@ class Declarations:
             )
             self.packaged.add(name)
 
-    def _meant(self, name: Sexpr, is_packaged: bool) -> str:
+    def meant(self, name: Sexpr, is_packaged: bool) -> str:
         return str(name) if is_packaged else self.vocabulary.meant_by(self.renamed.get(str(name), str(name)))
 
     def _sorts(self, sorts: Sexpr, is_packaged: bool) -> Sexpr:
@@ -144,10 +145,10 @@ class Declarations:
             return group((self._sorts(item, is_packaged) for item in sorts), sorts)
         if sorts == "PyObject":
             raise Error("'PyObject' is not allowed: a rule file cannot run Python", location_of(sorts))
-        return atom(self._meant(sorts, is_packaged), sorts)
+        return atom(self.meant(sorts, is_packaged), sorts)
 
     def _free_name(self, name: Sexpr, is_packaged: bool) -> str:
-        if not self.vocabulary.is_taken(str(name)):
+        if not self.vocabulary.is_taken(str(name)) and (is_packaged or name not in self.packaged):
             return atom(str(name), name)
         if is_packaged or name not in self.packaged or name in self.renamed:
             raise Error(f"'{name}' is already declared", location_of(name))

@@ -52,6 +52,15 @@ def is_literal(text: str) -> bool:
     return _LITERAL.fullmatch(text) is not None
 
 
+def is_count(item: Sexpr) -> bool:
+    return isinstance(item, str) and item.isascii() and item.isdecimal()
+
+
+def place(where: Location) -> str:
+    """The file and the line. The name of a file need not be UTF-8, as egglog's strings must."""
+    return f"{where.source.name.encode(errors='replace').decode()}:{where.line}"
+
+
 def quoted(text: str) -> str:
     escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     return f'"{escaped}"'

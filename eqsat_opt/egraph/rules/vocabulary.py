@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eqsat_opt.egraph.rules.sexpr import Sexpr, location_of
-from eqsat_opt.ir.location import Error
+from eqsat_opt.ir.location import Error, Location
 
 # egglog's own functions and actions, less those that run Python.
 BUILTINS = frozenset(
     """= != < <= > >= + - * / % & | ^ << >> => abs and bigint bigrat bits bool-< bool-<= bool-= bool-> bool->=
-    cbrt ceil count-matches denom exp f64-is-finite floor from-string guard log log2 max min neg not not-Z
-    not-i64 numer or ordering-max ordering-min pow rational replace round sqrt to-f64 to-i64 to-string xor
+    bool-!= cbrt ceil count-matches denom exp f64-is-finite floor from-string get-node-size! get-size! guard
+    log log2 max min neg not not-Z not-i64 numer or ordering-max ordering-min pow rational replace round sqrt
+    to-f64 to-i64 to-string value-eq xor
     pair pair-first pair-second maybe-none maybe-some maybe-unwrap maybe-unwrap-or unstable-maybe-match
     unstable-app unstable-catch unstable-fn
     map-contains map-empty map-fold-kv map-get map-insert map-length map-not-contains map-of map-remove
@@ -19,8 +20,8 @@ BUILTINS = frozenset(
     multiset-length multiset-not-contains multiset-not-contains-swapped multiset-of multiset-pick
     multiset-pick-max multiset-remove multiset-remove-swapped multiset-reset-counts multiset-single
     multiset-subtract multiset-subtract-swapped multiset-sum multiset-sum-multisets multiset-union-values
-    unstable-multiset-filter unstable-multiset-filter-not unstable-multiset-flat-map unstable-multiset-map
-    unstable-multiset-reduce
+    unstable-multiset-clear-index unstable-multiset-fill-index unstable-multiset-filter
+    unstable-multiset-filter-not unstable-multiset-flat-map unstable-multiset-map unstable-multiset-reduce
     set-contains set-diff set-empty set-get set-insert set-intersect set-length set-not-contains set-of
     set-remove set-union
     vec-append vec-contains vec-empty vec-get vec-length vec-not-contains vec-of vec-pop vec-push vec-range
@@ -41,6 +42,8 @@ class Function(NamedTuple):
     defaults: tuple[Sexpr, ...] = ()
     """The values of the last arguments, where a rule leaves them out."""
     is_foreign: bool = False
+    is_users: bool = False
+    """Whether it is a constructor that only a user's file declares: a foreign op, or a helper."""
     cost_factor: int = 1
 
 
@@ -50,7 +53,10 @@ class Vocabulary:
     """For a container, its definition, such as `("Vec", "i64")`; empty for a sort of e-classes."""
     functions: dict[str, Function] = field(default_factory=dict)
     rulesets: set[str] = field(default_factory=set)
-    globals: set[str] = field(default_factory=set)
+    combined: set[str] = field(default_factory=set)
+    """The rulesets that are made of others."""
+    globals: dict[str, list[Location]] = field(default_factory=dict)
+    """Where users' files have a `let` of each name."""
     requests: dict[str, list[list[str]]] = field(default_factory=lambda: defaultdict(list))
     """The arguments of the facts at the top of the files, by relation."""
 
@@ -59,7 +65,9 @@ class Vocabulary:
         return twin if name.startswith("mhlo.") and twin in self.functions else name
 
     def is_taken(self, name: str) -> bool:
-        return name in self.functions or name in self.sorts or name in BUILTINS or name in BASE_SORTS
+        """Sorts, functions, rulesets and variables cannot share a name in egglog."""
+        declared = name in self.functions or name in self.sorts or name in self.rulesets
+        return declared or name in BUILTINS or name in BASE_SORTS
 
     def node_tables(self, *sorts: str) -> list[str]:
         """The constructors of these sorts. A shorthand has no table, and `Val` only numbers classes."""
@@ -75,6 +83,8 @@ class Vocabulary:
 
         if str(name).startswith("py-"):
             return Error(f"'{name}' is not allowed: a rule file cannot run Python", location_of(name))
+        if name == "unstable-fresh!":
+            return Error(f"'{name}' is not supported; use a constructor of your own", location_of(name))
         nearest = difflib.get_close_matches(str(name), [*self.functions, *sorted(BUILTINS)], n=1, cutoff=0.5)
         hint = f"; did you mean '{nearest[0]}'?" if nearest else ""
         if is_op_name(str(name)):
