@@ -3,11 +3,9 @@
 python -m benchmarks.scale [../shared/models/transformer_train.mlir]
 """
 
-import argparse
 import json
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterable
@@ -19,7 +17,7 @@ import psutil
 from jax.extend import backend
 
 from benchmarks import scale_inputs
-from benchmarks.models import print_row
+from benchmarks.measuring import installed, parser_with, print_header, print_row
 
 _MEGABYTE = 1e6
 _TURNS = 5
@@ -35,7 +33,7 @@ class Run(NamedTuple):
 def measured(*arguments: str | Path) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "statistics.json")
-        command = [Path(sys.executable).with_name("eqsat-opt"), *arguments, f"--stats-json={report}"]
+        command = [installed("eqsat-opt"), *arguments, f"--stats-json={report}"]
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while process.poll() is None:
@@ -67,11 +65,10 @@ def beside_xla(path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_with(__doc__)
     parser.add_argument("models", nargs="*", type=Path, help="to time beside XLA's compilation of them")
     models = parser.parse_args().models
-    print_row(["input", "seconds", "MB", "remark"])
-    print_row(["---"] * 4)
+    print_header("input", "seconds", "MB", "remark")
     for model in models:
         beside_xla(model)
     with tempfile.TemporaryDirectory() as folder:
