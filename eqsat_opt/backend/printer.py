@@ -1,7 +1,7 @@
 """Prints a module as MLIR text. An op that no rule touched keeps the text that it came with."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import groupby
 
 from eqsat_opt.backend.aliases import with_aliases
@@ -28,12 +28,30 @@ def print_module(module: Module, *, generic: bool = False) -> str:
     return with_aliases(module, "".join(f"{line}\n" for line in lines))
 
 
+def _kind_of(op: Operation, generic: bool) -> Hashable:
+    """Ops of one kind differ only in their operands. None for an op that is one of a kind."""
+    if op.written is not None:
+        return None if generic else op.whole_text
+    if op.regions or op.extra_attributes or not op.operands:
+        return None
+    types = [value.type for value in (*op.operands, *op.results)]
+    return op.name, id(op.style), repr(op.attributes), len(op.operands), *types
+
+
+def _has_only_own_operands(text: OpText, op: Operation) -> bool:
+    """Whether the text names each operand once, in order, and nothing else."""
+    is_plain = BINDER_SLOT not in text.template and REGION_SLOT not in text.template
+    return is_plain and list(text.operands) == op.operands and len(set(op.operands)) == len(op.operands)
+
+
 class _Printer:
     def __init__(self, generic: bool) -> None:
         self.generic = generic
         self.names: dict[Value, str] = {}
         self.visible: set[str] = set()
         self.next_number = 0
+        self.formats: dict[Hashable, str] = {}
+        """The text of each kind of op, with `%s` for the operands."""
 
     def region_lines(self, region: Region, indent: str, labels_entry: bool) -> list[str]:
         """`indent` is that of the ops. `labels_entry` asks for a label on the entry block's arguments."""
@@ -93,15 +111,14 @@ class _Printer:
         return f"{label}({arguments}):" if arguments else f"{label}:"
 
     def _operation(self, op: Operation, indent: str) -> str:
-        text = op_text(op, self.generic)
-        line = self._with_regions(text, indent) if text.regions or text.binders else self._plain(text)
+        if (kind := _kind_of(op, self.generic)) in self.formats:
+            line = self.formats[kind] % tuple(map(self._use, op.operands))
+        else:
+            text = op_text(op, self.generic)
+            line = self._with_regions(text, indent)
+            if kind and _has_only_own_operands(text, op):
+                self.formats[kind] = text.template.replace("%", "%%").replace(f"{OPERAND_SLOT}%", "%s")
         return self._results(op) + (f"{line} {op.debug_location}" if op.debug_location else line)
-
-    def _plain(self, text: OpText) -> str:
-        first, *pieces = text.template.split(OPERAND_SLOT)
-        return first + "".join(
-            [self._use(value) + piece for value, piece in zip(text.operands, pieces, strict=True)]
-        )
 
     def _with_regions(self, text: OpText, indent: str) -> str:
         bound = self._name(text.binders)

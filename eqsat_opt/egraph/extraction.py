@@ -17,6 +17,7 @@ from eqsat_opt.egraph.terms import ClassId, Node
 type Choice = dict[ClassId, Option]
 
 _MOST_CLASSES_POLISHED_TWICE = 5000
+_NOT_GIVEN = (None, math.inf)
 
 
 @dataclass
@@ -33,11 +34,11 @@ class Problem:
 
     def options_of(self, owner: ClassId) -> list[Option]:
         """In the order in which they win a tie."""
-        given, position = self.inputs.get(owner, (None, math.inf))
-        if self.leaves.get(owner, math.inf) < position:
+        given, position = self.inputs.get(owner, _NOT_GIVEN)
+        if owner in self.leaves and self.leaves[owner] < position:
             return [LEAF]
         options = self.options[owner]
-        if len(options) > 1:
+        if len(options) > 1 and given and options[0].node != given:
             options = sorted(options, key=lambda option: option.node != given)
         return options
 
@@ -69,7 +70,8 @@ def reachable(problem: Problem) -> dict[ClassId, list[Option]]:
         owner = pending.pop()
         if owner not in options:
             options[owner] = problem.options_of(owner)
-            pending += [child for option in options[owner] for child in option.children]
+            for option in options[owner]:
+                pending += option.children
     return options
 
 
@@ -89,43 +91,37 @@ def _among(options: Mapping[ClassId, list[Option]], settled: Choice) -> dict[Cla
 
 
 def _as_given(problem: Problem, owner: ClassId, options: list[Option]) -> list[Option]:
-    is_given = owner in problem.inputs and options[0].node == problem.inputs[owner][0]
+    is_given = len(options) > 1 and options[0].node == problem.inputs.get(owner, _NOT_GIVEN)[0]
     return options[:1] if is_given else options
 
 
 def _settle(problem: Problem, options: Mapping[ClassId, list[Option]]) -> Choice:
     """Children come first. An option may not wait for a leaf that comes after the input had the class."""
     users: dict[ClassId, list[list[int]]] = defaultdict(list)
-    owners = list(options)
+    owners, inputs = list(options), problem.inputs
     queue = []
-    for number, owner in enumerate(owners):
-        for preference, option in enumerate(options[owner]):
-            waiting = [len(option.children), preference, number]
-            for child in option.children:
+    for number, (owner, choices) in enumerate(options.items()):
+        for preference, option in enumerate(choices):
+            waiting = [len(children := option.children), preference, number, option.cost, -1]
+            for child in children:
                 users[child].append(waiting)
-            if not option.children:
-                queue.append(
-                    (option.cost, preference, number, problem.leaves[owner] if option is LEAF else -1)
-                )
+            if not children:
+                position = problem.leaves[owner] if option is LEAF else -1
+                queue.append((option.cost, preference, number, position))
     heapq.heapify(queue)
     choice: Choice = {}
-    tree_costs: dict[ClassId, int] = {}
-    ready: dict[ClassId, int] = {}
     while queue:
         tree_cost, preference, number, position = heapq.heappop(queue)
         owner = owners[number]
-        if owner in choice or (owner in problem.inputs and position > problem.inputs[owner][1]):
+        if owner in choice or (position >= 0 and owner in inputs and position > inputs[owner][1]):
             continue
-        choice[owner], tree_costs[owner], ready[owner] = options[owner][preference], tree_cost, position
-        for waiting in users[owner]:
-            waiting[0] -= 1
-            missing, preference, number = waiting
-            if not missing and owners[number] not in choice:
-                option = options[owners[number]][preference]
-                total = sum(map(tree_costs.__getitem__, option.children), option.cost)
-                heapq.heappush(
-                    queue, (total, preference, number, max(map(ready.__getitem__, option.children)))
-                )
+        choice[owner] = options[owner][preference]
+        for waiting in users.get(owner, ()):
+            missing, preference, number, total, ready = waiting
+            if missing > 1:
+                waiting[:] = missing - 1, preference, number, total + tree_cost, max(ready, position)
+            elif owners[number] not in choice:
+                heapq.heappush(queue, (total + tree_cost, preference, number, max(ready, position)))
     return choice
 
 
@@ -165,6 +161,8 @@ def ready_positions(problem: Problem, choice: Choice) -> dict[ClassId, int]:
 
 
 def is_in_time(problem: Problem, choice: Choice) -> bool:
+    if max(problem.leaves.values(), default=-1) < min(problem.roots.values(), default=0):
+        return True
     ready = ready_positions(problem, choice)
     return all(ready[root] < position for root, position in problem.roots.items())
 

@@ -26,6 +26,8 @@ class Placement(NamedTuple):
 def place_generics(choice: Choice, roots: Collection[ClassId], options: Options) -> dict[ClassId, Placement]:
     """Consumers come first."""
     nodes = {owner: option.node for owner, option in choice.items() if option.node}
+    if not any(node.name == generics.NAME for node in nodes.values()):
+        return {}
     users: dict[ClassId, list[ClassId]] = defaultdict(list)
     for owner, option in choice.items():
         for child in option.children:

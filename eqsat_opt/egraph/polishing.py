@@ -57,11 +57,7 @@ class _Search:
         self.levels: dict[ClassId, int] = {}
         """Higher for a class than for its children, which keeps the search for cycles short."""
         for owner, option in start.items():
-            self.levels[owner] = _LEVEL_GAP + max(
-                (self.levels[child] for child in option.children), default=0
-            )
-            for child in option.children:
-                self.parents[child][owner] = None
+            self.levels[owner] = _LEVEL_GAP + self._adopt(owner, option)
         self.results: dict[ClassId, list[ClassId]] = defaultdict(list)
         for owner, choices in options.items():
             for option in choices:
@@ -76,10 +72,10 @@ class _Search:
     def improve(self, owner: ClassId) -> bool:
         """Tries the class's other options."""
         before = self.cost
-        return any(
-            self._attempt(owner, option) and self._keep_if_below(before)
-            for option in self._ranked(owner, None)
-        )
+        for option in self._ranked(owner, None):
+            if self._attempt(owner, option) and self._keep_if_below(before):
+                return True
+        return False
 
     def improve_around(self, owner: ClassId) -> bool:
         """Tries to move users off the class: all of them, or one, from whose value the class is then made."""
@@ -228,13 +224,21 @@ class _Search:
         previous, self.choice[owner] = self.choice[owner], option
         for child in previous.children:
             del self.parents[child][owner]
-        for child in option.children:
-            self.parents[child][owner] = None
-        self._lift(owner, 1 + max((self.levels[child] for child in option.children), default=0))
+        if (highest := self._adopt(owner, option)) >= self.levels[owner]:
+            self._lift(owner, highest + 1)
         if self.uses[owner]:
             self.cost += option.cost - previous.cost
             self._acquire(option.children)
             self._release(previous.children)
+
+    def _adopt(self, owner: ClassId, option: Option) -> int:
+        """Makes the class a parent of the option's children, and returns their highest level."""
+        highest = 0
+        for child in option.children:
+            self.parents[child][owner] = None
+            if self.levels[child] > highest:
+                highest = self.levels[child]
+        return highest
 
     def _lift(self, owner: ClassId, level: int) -> None:
         pending = [(owner, level)]

@@ -1,6 +1,7 @@
 """Finds a block's values and ops in the saturated e-graph."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from eqsat_opt.dialects.linalg import ELEMENTWISE
@@ -9,17 +10,17 @@ from eqsat_opt.egraph.extraction import Problem
 from eqsat_opt.egraph.lowering import Scope
 from eqsat_opt.egraph.options import Options
 from eqsat_opt.egraph.snapshot import Snapshot
-from eqsat_opt.egraph.terms import ClassId, Node
+from eqsat_opt.egraph.terms import ClassId, Node, Term
 from eqsat_opt.ir.operations import Operation, Value
 
-_WITH_SPARE_OPERAND = ("tosa.transpose", "tf.Transpose", "tfl.transpose", *ELEMENTWISE)
+_WITH_SPARE_OPERAND = {"tosa.transpose", "tf.Transpose", "tfl.transpose", *ELEMENTWISE}
 
 
 class GivenOp(NamedTuple):
     op: Operation
-    spare: list[Value]
+    spare: Sequence[Value]
     """The operands that are no part of its term."""
-    accesses: list[tuple[ClassId, Node]]
+    accesses: Sequence[tuple[ClassId, Node]]
     """A generic's operands as the input has them."""
 
 
@@ -53,35 +54,41 @@ class BlockReading:
     def class_of(self, value: Value) -> ClassId:
         return self.snapshot.values[self.scope.numbers[value]]
 
-    def _add_roots(self, values: list[Value], position: int) -> None:
+    def _add_roots(self, values: Sequence[Value], position: int) -> None:
         for value in values:
             if value.definer in self.scope.terms:
                 self.needs.setdefault(position, []).append(self.class_of(value))
                 self.problem.roots.setdefault(self.class_of(value), position)
 
     def _add_floating(self, op: Operation, position: int) -> None:
-        snapshot, term, inputs = self.snapshot, self.scope.terms[op], self.problem.inputs
-        if op in self.scope.stencils:
-            stencil, numbers = self.scope.stencils[op]
-            node = Node(term.name, stencil.arguments([snapshot.values[number] for number in numbers]))
+        snapshot, scope, inputs = self.snapshot, self.scope, self.problem.inputs
+        if op in scope.stencils:
+            stencil, numbers = scope.stencils[op]
+            node = Node(stencil.term.name, stencil.arguments([snapshot.values[item] for item in numbers]))
         else:
-            node = snapshot.node_of(term, self.scope.numbers)
-        accesses = []
-        if term.name == generics.NAME:
-            parts = [
-                snapshot.node_of(access, self.scope.numbers) for access in (*term.args[0], *term.args[1])
-            ]
-            accesses = [(snapshot.owners[part], part) for part in parts if part in snapshot.owners]
-        spare = op.operands[-1:] if op.name in _WITH_SPARE_OPERAND and len(op.operands) > 1 else []
-        if op.name not in ELEMENTWISE:
+            node = snapshot.node_of(scope.terms[op], scope.numbers)
+        spare = op.operands[-1:] if op.name in _WITH_SPARE_OPERAND and len(op.operands) > 1 else ()
+        if spare and op.name not in ELEMENTWISE:
             self._add_roots(spare, position)
-        self.ops.setdefault(node, GivenOp(op, spare, accesses))
+        accesses = self._add_accesses(scope.terms[op], position) if node.name == generics.NAME else ()
+        if node not in self.ops:
+            self.ops[node] = GivenOp(op, spare, accesses)
         owner = snapshot.owners.get(node)
-        for key, part in [*accesses, *([(owner, node)] if owner else [])]:
-            inputs.setdefault(key, (part, position))
+        if owner and owner not in inputs:
+            inputs[owner] = node, position
         for index, value in enumerate(op.results):
-            self.results[self.class_of(value)].append(value)
-            inputs.setdefault(self.class_of(value), (Node("Result", (owner, index)), position))
+            result = snapshot.values[scope.numbers[value]]
+            self.results[result].append(value)
+            if result not in inputs:
+                inputs[result] = Node("Result", (owner, index)), position
+
+    def _add_accesses(self, generic: Term, position: int) -> list[tuple[ClassId, Node]]:
+        snapshot, (reads, writes, *_) = self.snapshot, generic.args
+        nodes = (snapshot.node_of(access, self.scope.numbers) for access in (*reads, *writes))
+        accesses = [(snapshot.owners[node], node) for node in nodes if node in snapshot.owners]
+        for owner, node in accesses:
+            self.problem.inputs.setdefault(owner, (node, position))
+        return accesses
 
 
 def has_no_alternative(scope: Scope, snapshot: Snapshot) -> bool:

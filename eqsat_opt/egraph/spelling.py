@@ -34,7 +34,7 @@ class Speller:
         self.examples: dict[str, Operation] = {}
         """The first op of each name, and of each dialect."""
         for op in neighbours:
-            if op.is_decoded:
+            if op.name not in self.examples and op.is_decoded:
                 self.examples.setdefault(op.name, op)
                 self.examples.setdefault(op.dialect, op)
         self.constants: dict[tuple[str, Literal], Value] = {}
