@@ -109,6 +109,7 @@ class Calls:
         if (
             function is None
             or not is_op_name(declared)
+            or not (function.expansion or declared == node.name)
             or (declared in FORMS and not FORMS[declared].is_pure)
         ):
             return None

@@ -57,7 +57,7 @@ class _Server:
         matches: dict[str, int] = {}
         for output in self.egraph.parse_and_run_program(text, name):
             if isinstance(output, self.bindings.RunScheduleOutput):
-                changed |= output.report.updated
+                changed |= not output.report.can_stop
                 matches |= {
                     rule: count for rule, count in output.report.num_matches_per_rule.items() if count
                 }
