@@ -1,5 +1,8 @@
 """What the hunt has found, each with the right result."""
 
+import pytest
+
+from tests.frontend.oracles import as_jaxlib_prints
 from tests.meaning import body_ops, function, optimized
 
 
@@ -30,3 +33,46 @@ def test_two_products_of_a_chain_turn_out_equal():
         results="tensor<2x3x2x3xi32>",
     )
     assert body_ops(optimized(text)) == ["dot_general"]
+
+
+@pytest.mark.parametrize(
+    ("there", "back", "left"),
+    [
+        (
+            "broadcast_in_dim %$, dims = [1]",
+            "add %sum, %sum : T",
+            ["broadcast_add", "add", "broadcast_in_dim"],
+        ),
+        ("reshape %$", "reshape %sum : (T) -> tensor<6xf32>", ["broadcast_add"]),
+    ],
+)
+def test_an_op_that_lists_its_dimensions_drops_them_at_another_rank(there, back, left):
+    small, large = "tensor<6xf32>", "tensor<2x3xf32>" if "reshape" in there else "tensor<4x6xf32>"
+    text = function(
+        f"""%a = stablehlo.{there.replace("$", "x")} : ({small}) -> T
+        %b = stablehlo.{there.replace("$", "y")} : ({small}) -> T
+        %sum = chlo.broadcast_add %a, %b {{broadcast_dimensions = array<i64: 0, 1>}} : (T, T) -> T
+        %r = stablehlo.{back}""",
+        T=large,
+        arguments=f"%x: {small}, %y: {small}",
+        results=small if "reshape" in there else large,
+    )
+    result = optimized(text)
+    assert body_ops(result) == left
+    assert "broadcast_dimensions" not in result
+
+
+def test_no_op_of_stablehlo_moves_onto_indices():
+    text = function(
+        """%numbers = arith.index_cast %x : tensor<6xindex> to T
+        %part = stablehlo.slice %numbers [0:2] : (T) -> tensor<2xi32>
+        %back = stablehlo.reverse %y, dims = [0] : tensor<6xi64>
+        %indices = arith.index_cast %back : tensor<6xi64> to tensor<6xindex>
+        %narrow = arith.index_cast %indices : tensor<6xindex> to T
+        %forth = stablehlo.reverse %narrow, dims = [0] : T
+        return %part, %indices, %forth : tensor<2xi32>, tensor<6xindex>, T""",
+        T="tensor<6xi32>",
+        arguments="%x: tensor<6xindex>, %y: tensor<6xi64>",
+        results="tensor<2xi32>, tensor<6xindex>, T",
+    )
+    assert as_jaxlib_prints(optimized(text))

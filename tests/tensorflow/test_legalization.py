@@ -297,6 +297,7 @@ CUBE = _one_op('"tf.Cube"(%x) : (tensor<2x3xf32>)')
 UNFETCHED = "func.func @f() -> tensor<f32> {\n%0 = tf_executor.graph {\n}\nreturn %0 : tensor<f32>\n}"
 
 _QUANTIZED = "tensor<2x!quant.uniform<i8:f32, 0.1>>"
+_KERNEL, _VALID = "tensor<3x3x2x4xf32>", 'padding = "VALID", strides = [1, 1, 1, 1]'
 LEFT = {
     _one_op('"tf.Unheard"(%x) : (tensor<2x3xf32>)'): "'tf.Unheard' to StableHLO: no rule covers it",
     _one_op('"tf.Cast"(%x) {Truncate = true} : (tensor<2x3xf32>)'): "no rule covers it with 'Truncate'",
@@ -327,6 +328,20 @@ LEFT = {
         '"tfl.add"(%x, %x) {fused_activation_function = "SWISH"} : (tensor<2x3xf32>, tensor<2x3xf32>)'
     ): "'tfl.add'",
     _one_op('"mhlo.add_dependency"(%x) : (tensor<2x3xf32>)'): "'mhlo.add_dependency'",
+    # With 4 channels these have two groups, and with 2 channels one.
+    **{
+        _one_op(
+            f'"{op}"(%x, %k) {{{_VALID}}} : (tensor<1x4x4x?xf32>, {_KERNEL})',
+            f"%x: tensor<1x4x4x?xf32>, %k: {_KERNEL}",
+            "tensor<*xf32>",
+        ): f"'{op}' to StableHLO: no rule covers it on"
+        for op in ("tf.Conv2D", "tf.DepthwiseConv2dNative")
+    },
+    _one_op(
+        f'"tf.Conv2DBackpropInput"(%s, %k, %y) {{{_VALID}}} : (tensor<4xi32>, {_KERNEL}, tensor<1x2x2x4xf32>)',
+        f"%s: tensor<4xi32>, %k: {_KERNEL}, %y: tensor<1x2x2x4xf32>",
+        "tensor<1x4x4x?xf32>",
+    ): "'tf.Conv2DBackpropInput' to StableHLO: no rule covers it on",
 }
 
 
@@ -373,13 +388,3 @@ def test_an_explanation_names_the_rules_that_optimize_the_legal_program():
     assert body_ops(text) == ["logistic"]
     assert "transpose-compose" in statistics.explanation.rules
     assert "tf-sigmoid" not in statistics.explanation.locations
-
-
-def test_a_depthwise_convolution_needs_its_number_of_channels():
-    image, kernel, result = "tensor<1x4x4x?xf32>", "tensor<2x2x3x1xf32>", "tensor<1x3x3x3xf32>"
-    text = f"""func.func @main(%x: {image}, %k: {kernel}) -> {result} {{
-      %r = "tf.DepthwiseConv2dNative"(%x, %k) {{padding = "VALID", strides = [1, 1, 1, 1]}} : ({image}, {kernel}) -> {result}
-      return %r : {result}
-    }}"""
-    with pytest.raises(eqsat_opt.Error, match=r"<input>:2:12: error: .*tf.DepthwiseConv2dNative"):
-        eqsat_opt.optimize(text, legalize_to="stablehlo")

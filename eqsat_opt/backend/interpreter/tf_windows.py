@@ -126,6 +126,8 @@ def _depthwise(site: Site, x: Array, kernel: Array) -> Any:
 
 def _backprop_input(site: Site, sizes: Array, kernel: Array, y: Array) -> Any:
     def compute(site: Site, y: Array) -> Any:
+        if sizes.size == 4 and sizes[1 if _is_channels_first(site) else 3] != kernel.shape[-2]:
+            raise Unsupported("its channels are not those of one group")
         spatial = sizes.tolist() if sizes.size == 2 else _spatial(site, sizes.tolist(), None)
         return _convolve_backwards(site, (len(y), *spatial, 0), wide(kernel), y)
 
