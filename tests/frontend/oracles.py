@@ -58,10 +58,14 @@ def _jaxlib_context():
 
 
 def as_mlir_opt_prints(version, texts, *passes):
-    """The output for each of `texts`, from one run; empty for those that mlir-opt refuses."""
-    program = shutil.which(f"mlir-opt-{version}")
+    return as_tool_prints(f"mlir-opt-{version}", texts, *passes)
+
+
+def as_tool_prints(name, texts, *passes):
+    """The output for each of `texts`, from one run; empty for those that this build of mlir-opt refuses."""
+    program = shutil.which(name)
     if program is None:
-        pytest.skip(f"mlir-opt-{version} is not installed")
+        pytest.skip(f"{name} is not installed")
     if not texts:
         return []
     flags = ["--split-input-file", "--allow-unregistered-dialect", "--mlir-print-local-scope", *passes]

@@ -187,9 +187,41 @@ def bounded(d, x):
     return apply(d, op, x, filled(d, x, number))
 
 
+def in_digits(d, x):
+    """q·k + r, of known ranges, and then a division of it."""
+    require(not is_float(x) and width(x.element) >= 8 and _is_sized(x))
+    radix = d.habit([2, 3, 4, 8, 12])
+    high, low = (apply(d, "andi", y, filled(d, x, d.pick([1, 3, 7, 63]))) for y in (x, d.partner(x)))
+    high = apply(d, "subi", high, filled(d, x, 2)) if d.chance(0.3) else high
+    total = apply(d, "muli", high, filled(d, x, radix))
+    total = apply(d, "addi", total, low) if d.chance(0.6) else total
+    if d.chance(0.25):
+        return apply(d, d.habit(_SHIFTS), total, filled(d, x, radix.bit_length() - 1))
+    return apply(d, d.habit(_DIVISIONS), total, filled(d, x, d.pick([radix, radix, 2, -1])))
+
+
+def resized(d, x):
+    """Two casts between integers."""
+    require(not is_float(x))
+    for element in (d.pick("i1 i8 i16 i32 i64"), d.pick([x.element, x.element, "i8", "i64"])):
+        require(element != x.element)
+        wider = "extsi extui" if width(element) > width(x.element) else "trunci"
+        x = cast(
+            d, d.pick("index_cast index_castui" if "index" in (element, x.element) else wider), x, element
+        )
+    return x
+
+
 def smooth(d, x):
     """Rounding errors stay small through these ops, so fast-math may regroup them."""
     return apply(d, d.habit("addf subf mulf"), *d.shuffled([x, d.partner(x)]))
+
+
+def flagged(d, x):
+    """A smooth op with fast-math flags of its own."""
+    flags = d.habit(["fast", "fast", "nsz", "nnan", "nnan,nsz", "reassoc,nsz", "reassoc"])
+    operands = d.shuffled([x, d.partner(x)])
+    return apply(d, d.habit("addf subf mulf"), *operands, flags=f"fastmath<{flags}>")
 
 
 STEPS = (
@@ -197,6 +229,8 @@ STEPS = (
     patterned,
     bounded,
     bounded,
+    in_digits,
+    resized,
     unary,
     binary,
     binary,

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tests.frontend.oracles import as_jaxlib_prints, as_mlir_opt_prints, read, respelled
+from eqsat_opt.egraph.limits import Limits
+from eqsat_opt.legalization.legalizer import legalize
+from eqsat_opt.statistics import Statistics
+from tests.frontend.oracles import as_jaxlib_prints, as_tool_prints, read, respelled
 from tests.fuzzing import arith, linalg, loops, tensorflow, tosa
 from tests.fuzzing import hlo_elementwise as scalars
 from tests.fuzzing import hlo_layout as layout
 from tests.fuzzing import hlo_structure as structure
-from tests.fuzzing.drafts import Draft, Theme, repeated
+from tests.fuzzing.drafts import Draft, Theme, repeated, require
 from tests.tensors import Bounded, Dynamic
 
 
@@ -36,6 +39,14 @@ class Family(NamedTuple):
     def accepts(self, texts):
         return [bool(printed) for printed in self.reader(texts)] if self.reader else [True] * len(texts)
 
+    def takes(self, texts):
+        """Whether each is a valid input. The rules of a legalization may refuse dynamic shapes, but no others."""
+        if "legalize_to" not in self.options:
+            return self.accepts(texts)
+        modules = [*map(read, texts)]
+        refused = legalize(modules, self.options["legalize_to"], None, Limits(), Statistics())
+        return [module not in refused or "?" not in text for module, text in zip(modules, texts, strict=True)]
+
     def program(self, name):
         return self.translate(Draft(name, random.Random(f"theme of {name}").choice(self.themes)).program())
 
@@ -44,8 +55,18 @@ def _jaxlib(texts):
     return [as_jaxlib_prints(text) for text in texts]
 
 
-def _mlir_opt(version):
-    return partial(as_mlir_opt_prints, version) if shutil.which(f"mlir-opt-{version}") else None
+def _reader(program):
+    return partial(as_tool_prints, program) if shutil.which(program) else None
+
+
+def _unless_index(step):
+    """StableHLO has no `index`."""
+
+    def restricted(d, x):
+        require(x.element != "index")
+        return step(d, x)
+
+    return restricted
 
 
 def _as_mhlo(text):
@@ -68,6 +89,7 @@ _SCALARS = (
     *[scalars.binary] * 6,
     *[scalars.unary, scalars.selected, scalars.converted, scalars.patterned, scalars.patterned, repeated] * 2,
     scalars.chosen,
+    scalars.broadcasting,
     *(
         scalars.compared,
         scalars.clamped,
@@ -109,7 +131,7 @@ _CONTROL = (
     *[structure.branched, structure.looped, structure.called] * 2,
     *(structure.composed, structure.hidden, structure.drawn, structure.communicated, structure.effect),
 )
-_LIGHT = scalars.unary, scalars.binary, scalars.binary, scalars.selected
+_LIGHT = scalars.unary, scalars.binary, scalars.binary, scalars.selected, scalars.broadcasting
 
 _hlo = partial(
     Theme,
@@ -156,8 +178,10 @@ _LINALG = _upstream(
     dynamic=(Dynamic,),
     ranks=(1, 2, 2, 3, 3),
 )
+_smooth = partial(_upstream, elements="f64", ranks=(0,), container="", is_tame=True)
 _LOOPS = [
-    _upstream((*arith.STEPS, repeated), ranks=(0,), container=""),
+    _smooth((arith.flagged, arith.flagged, arith.smooth)),
+    *[_upstream((*arith.STEPS, repeated), ranks=(0,), container="")] * 2,
     *[
         _upstream(
             (*arith.STEPS, *loops.STEPS, *loops.STEPS, structure.called, structure.effect),
@@ -165,41 +189,62 @@ _LOOPS = [
             container="",
         )
     ]
-    * 2,
+    * 4,
 ]
+_MIXED = _hlo(
+    (
+        *map(_unless_index, _LAYOUTS + _PARTS),
+        arith.unary,
+        arith.binary,
+        arith.selected,
+        *[arith.converted] * 4,
+        linalg.elementwise,
+    ),
+    "f32 i32 i32 index",
+    views=(),
+    dynamic=(),
+    constant="arith.constant {}",
+)
 _GRAPHS = [
     Theme(
         tensorflow.steps(dialect),
-        "f32 f32 i32",
+        elements,
         f'"{constant}"() <{{{{value = {{}}}}}}> : () -> $R',
         dynamic=(Dynamic,),
-        least_extent=1,
         is_tame=True,
         ranks=(1, 2, 3, 4),
     )
-    for dialect, constant in (("tf", "tf.Const"), ("tfl", "tfl.pseudo_const"))
+    for dialect, constant, elements in (
+        ("tf", "tf.Const", "f32 f32 f32 f32 f64 i32 i32 i64 i8 ui8"),
+        ("tfl", "tfl.pseudo_const", "f32 f32 f32 i32"),
+    )
 ]
 
 FAMILIES = {
-    "stablehlo": Family(_HLO_THEMES, 44, _jaxlib),
+    "stablehlo": Family(_HLO_THEMES, 38, _jaxlib),
     "fast-math": Family(
         [_tame(_SMOOTH), _tame(_SMOOTH + _LAYOUTS + _PRODUCTS)], 4, _jaxlib, {"fast_math": True}
     ),
     "mhlo": Family(_HLO_THEMES, 6, _jaxlib, translate=_as_mhlo),
-    "linalg": Family([_LINALG], 12, _mlir_opt(22)),
-    "loops": Family(_LOOPS, 14, _mlir_opt(22)),
+    "linalg": Family([_LINALG], 12, _reader("mlir-opt-22")),
+    "loops": Family(_LOOPS, 14, _reader("mlir-opt-22")),
     "fast-arith": Family(
-        [_upstream((arith.smooth, arith.patterned), elements="f64", ranks=(0,), container="", is_tame=True)],
+        [_smooth((arith.smooth, arith.patterned))],
         2,
-        _mlir_opt(22),
+        _reader("mlir-opt-22"),
         {"fast_math": True},
     ),
+    "mixed": Family([_MIXED], 4, _reader("iree-opt")),
     "tensorflow": Family(_GRAPHS, 4, None),
-    "legalized": Family(_GRAPHS, 6, None, {"legalize_to": "stablehlo"}),
+    "legalized": Family(_GRAPHS, 8, _jaxlib, {"legalize_to": "stablehlo"}),
     "tosa": Family(
-        [_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))], 5, _mlir_opt(22)
+        [_tosa(constant='"tosa.const"() <{{values = {}}}> : () -> $R', dynamic=(Dynamic,))],
+        5,
+        _reader("mlir-opt-22"),
     ),
-    "old-tosa": Family([_tosa(constant='"tosa.const"() <{{value = {}}}> : () -> $R')], 3, _mlir_opt(19)),
+    "old-tosa": Family(
+        [_tosa(constant='"tosa.const"() <{{value = {}}}> : () -> $R')], 3, _reader("mlir-opt-19")
+    ),
 }
 
 

@@ -1,9 +1,9 @@
 """Steps that write the elementwise ops of StableHLO and CHLO."""
 
 from eqsat_opt.backend.arrays import integer_range
-from tests.fuzzing.drafts import require
+from tests.fuzzing.drafts import is_static, require
 from tests.fuzzing.patterns import pattern_step
-from tests.tensors import Dynamic, kind, numpy_type, type_text, width
+from tests.tensors import Dynamic, array, kind, numpy_type, type_text, width
 
 # By the kinds of element that they take.
 _UNARY = {
@@ -121,6 +121,19 @@ def of_floats(d, x):
             return x * x.emit("chlo.constant", [], value, shape)
     name = d.habit(_CLIENT_UNARY)
     return x.op(f"chlo.{name}", element="i1" if name.startswith("is_") else None)
+
+
+def broadcasting(d, x):
+    """An op of CHLO, whose other operand may have fewer dimensions."""
+    require(kind(x.element) in "iuf" and is_static(x.shape))
+    dims = sorted(d.some_dims(x)) if d.chance(0.5) else [*range(x.rank)]
+    y = d.operand([x.shape[dim] for dim in dims], x.element, near=[x, *x.operands])
+    is_trailing = dims == [*range(x.rank - len(dims), x.rank)]
+    if is_trailing and d.chance(0.25):
+        operands = [d.operand(y.shape, "i1"), *d.shuffled([x, y])]
+        return x.emit("chlo.broadcast_select", operands)
+    places = "" if is_trailing and d.chance(0.5) else f"broadcast_dimensions = {array(dims)}"
+    return x.emit(f"chlo.broadcast_{d.habit('add subtract multiply maximum')}", d.shuffled([x, y]), places)
 
 
 def _patterned(d, op, x, operand, words):

@@ -49,7 +49,7 @@ def batch(seed, name, setting, size=_BATCH, xla=None):
     """Random programs of one family, as the cases of one file. Returns their faults and their judge."""
     rng, family = random.Random(seed), FAMILIES[name]
     programs = [family.program(f"p{seed}n{number}") for number in range(size)]
-    valid = [text for text, is_valid in zip(programs, family.accepts(programs), strict=True) if is_valid]
+    valid = [text for text, is_valid in zip(programs, family.takes(programs), strict=True) if is_valid]
     judge = Judge(family, _options(setting, rng), xla if family.runs_on_xla else None)
     judge.tallies["programs"].update(dict.fromkeys(["in all", name, setting], len(valid)))
     judge.tallies["ops"]["in all"] += sum(text.count("\n%") for text in valid)

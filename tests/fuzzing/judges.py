@@ -96,7 +96,7 @@ class Judge:
         costs = [module_cost(module, Prices({})) for module in (before, after)]
         if costs[1] > costs[0] and "legalize_to" not in self.family.options:
             return "dearer", f"the cost went from {costs[0]} to {costs[1]}"
-        for name, verdict in self.xla.verdicts(text, result) if self.xla else ():
+        for name, verdict in self.xla.verdicts(text, result, self.family.is_exact) if self.xla else ():
             self.tallies["XLA"][verdict] += 1
             self.doubts += [(name, text)] * (verdict == DOUBT)
             if verdict in FAULTS:

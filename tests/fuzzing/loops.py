@@ -3,6 +3,7 @@
 from tests.fuzzing import arith
 from tests.fuzzing.drafts import require
 from tests.fuzzing.linalg import index
+from tests.tensors import names
 
 _INDEX = ((), "index", "")
 _LENGTH = 6
@@ -56,9 +57,45 @@ def looped(d, x):
     )
 
 
+def carried_together(d, x):
+    """Several values, which the body may swap, pass on or replace."""
+    initial = [x, d.partner(x), d.partner(x)][: d.rng.randint(2, 3)]
+    place, carried = d.value(*_INDEX), [d.value(*x.form) for _ in initial]
+    header = f"{place.name} = {_small_index(d).name} to {_small_index(d).name} step {_small_index(d, 1).name}"
+
+    def build(*_):
+        return [d.pick([own, own, *carried, *initial, _mixed(d, d.pick(carried), place)]) for own in carried]
+
+    pairs = ", ".join(f"{inner.name} = {outer.name}" for inner, outer in zip(carried, initial, strict=True))
+    body = _body(d, build, [place, *carried], "scf.yield")
+    first, *others = d.write(
+        f"scf.for {d.pick(['', '', 'unsigned '])}{header} iter_args({pairs}) -> ($R) {body}",
+        [x.form] * len(initial),
+    )
+    return arith.apply(d, "subf" if arith.is_float(x) else "subi", first, d.pick(others))
+
+
+def in_parallel(d, x):
+    require(not arith.is_float(x))
+    place, bounds = d.value(*_INDEX), [_small_index(d, least) for least in (d.pick([0, -2]), 0, 1)]
+    ops, _, term = d.block(lambda _: _mixed(d, x, place), [place], "scf.yield").rpartition("scf.yield ")
+    combined = d.region(lambda a, b: arith.apply(d, "addi", a, b), [x.form] * 2, "scf.reduce.return")
+    header = f"scf.parallel ({place.name}) = ($1) to ($2) step ($3) init ($0) -> $R"
+    return d.write(f"{header} {{\n{ops}scf.reduce({term}) {combined}\n}}", [x.form], [x, *bounds])
+
+
+def _bound(d, numbers, extreme, symbol):
+    if symbol is None or d.chance(0.4):
+        return d.pick(numbers)
+    results = ", ".join(d.pick([_expression(d, ["s0"], 2), "s0", "2"]) for _ in range(d.rng.randint(1, 2)))
+    return f"{extreme} affine_map<()[s0] -> ({results})>()[{symbol.name}]"
+
+
 def affine_looped(d, x):
+    symbol = _small_index(d, d.pick([0, -1])) if d.depth == 0 and d.chance(0.5) else None
     place, carried, body = _loop_body(d, x, "affine.yield")
-    bounds = f"{d.pick([0, 0, 1, -3])} to {d.pick([0, 1, 2, 4, 9])} step {d.pick([1, 1, 2, 4])}"
+    lower, upper = _bound(d, [0, 0, 1, -3], "max", symbol), _bound(d, [0, 1, 2, 4, 9], "min", symbol)
+    bounds = f"{lower} to {upper} step {d.pick([1, 1, 2, 4])}"
     return d.write(
         f"affine.for {place.name} = {bounds} iter_args({carried.name} = $0) -> ($R) {body}", [x.form], [x]
     )
@@ -139,6 +176,29 @@ def applied(d, x):
     return _mixed(d, x, _subscript(d, [_small_index(d, d.pick([0, -2])) for _ in range(d.rng.randint(1, 2))]))
 
 
+def divided_by_symbols(d, x):
+    """The symbols are positive."""
+    require(d.depth == 0)
+    operands = [_small_index(d, least) for least in (d.pick([0, -2]), 1, 1)]
+
+    def divided(depth):
+        if not depth:
+            return d.pick(["d0", "d0", "s0", "s1", "d0 * s0", "d0 * 2", "s0 * s1", "1", "-1"])
+        op, divisor = (
+            d.habit("floordiv floordiv ceildiv mod"),
+            d.habit(["s0", "s0", "s1", "(s0 * s1)", "(s0 * 2)", "2"]),
+        )
+        quotient = f"(({divided(depth - 1)} {d.pick('+ -')} {divided(0)}) {op} {divisor})"
+        return f"{quotient} * {divisor}" if d.chance(0.3) else quotient
+
+    result = f"{divided(d.rng.randint(1, 2))} + {divided(d.rng.randrange(2))}"
+    y = d.write(
+        f"affine.apply affine_map<(d0)[s0, s1] -> ({result})>({operands[0].name})[{names(operands[1:])}]",
+        [_INDEX],
+    )
+    return _mixed(d, x, y)
+
+
 def affine_branched(d, x):
     require(d.depth == 0)
     place = _small_index(d, -1)
@@ -192,12 +252,15 @@ def swept(d, x):
 
 STEPS = (
     looped,
+    carried_together,
+    in_parallel,
     affine_looped,
     counted_down,
     branched,
     guarded_division,
     jumped,
     applied,
+    divided_by_symbols,
     affine_branched,
     accessed,
     swept,

@@ -15,7 +15,9 @@ def faults_of_mutants(texts, family):
 
     def faults(texts):
         source = Source.of("input.mlir", MARKER.join(texts))
-        settings = Settings(split_input_file=True, limits=Limits(iterations=12, node_limit=200_000))
+        settings = Settings(
+            split_input_file=True, limits=Limits(iterations=12, node_limit=200_000), **family.options
+        )
         try:
             _, errors = process(source, settings)
         except Exception as error:
@@ -36,6 +38,6 @@ def faults_of_mutants(texts, family):
     valid = [
         text
         for text, is_valid in zip(refused, family.accepts(list(refused)), strict=True)
-        if is_valid and family.reader
+        if is_valid and family.reader and "legalize_to" not in family.options
     ]
     return found + [Fault("valid, but refused", refused[text], text) for text in valid]

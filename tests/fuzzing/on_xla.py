@@ -1,17 +1,20 @@
-"""Runs results on XLA, in a process of its own, because XLA aborts on some valid programs."""
+"""Runs inputs and results on XLA, in a process of its own, because XLA aborts on some valid programs."""
 
 import os
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
+from multiprocessing.util import Finalize
 
 import numpy as np
 
 from eqsat_opt import Error
 from eqsat_opt.backend import entry, interpreter, xla
-from eqsat_opt.backend.arrays import dtype_of, float_info, kind_of
+from eqsat_opt.backend.arrays import dtype_of, float_info, has_dtype, kind_of
 from eqsat_opt.backend.samples import Draw, sample
+from eqsat_opt.ir.types import DYNAMIC
 from tests.frontend.oracles import read
+from tests.fuzzing.drafts import DYNAMIC_EXTENT
 
 # XLA's own simplifier would hide or add changes, and optimized machine code takes long to make.
 _FLAGS = (
@@ -19,21 +22,24 @@ _FLAGS = (
 )
 # These are random, need a mesh, or are unknown to XLA, which also fails on some imag of real numbers.
 _NOT_RUN = ("rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
-DOUBT = "differs from the interpreter on the input too"
+DOUBT = "differs from the interpreter on the input"
 FAULTS = ("differs", "refuses only the result")
 
 
 class Xla:
     pool = None
 
-    def verdicts(self, text, result):
-        """For each public function. The input is compiled only if the result departs from the interpreter."""
+    def verdicts(self, text, result, is_exact):
+        """For each public function."""
         for name, function in entry.functions(read(text)).items():
             if function.attributes["sym_visibility"] != "private":
-                yield name, self._verdict(text, result, name)
+                yield name, self._verdict(text, result, name, is_exact)
 
     def _verdict(self, *arguments):
-        self.pool = self.pool or ProcessPoolExecutor(1, get_context("spawn"), _set_flags)
+        if self.pool is None:
+            self.pool = ProcessPoolExecutor(1, get_context("spawn"), _set_flags)
+            # A job's process waits for its children when it ends, so the pool must go first.
+            Finalize(self, self.pool.shutdown, exitpriority=100)
         try:
             return self.pool.submit(_verdict, *arguments).result()
         except BrokenProcessPool:
@@ -45,47 +51,45 @@ def _set_flags():
     os.environ["XLA_FLAGS"], os.environ["TF_CPP_MIN_LOG_LEVEL"] = _FLAGS, "3"
 
 
-def _verdict(text, result, name):
-    before, after = read(text), read(result)
-    old, new = (entry.functions(module)[name] for module in (before, after))
-    ops = list(entry.reached_ops(before, old))
-    types = entry.input_types(before, old)
+def _verdict(text, result, name, is_exact):
+    """Under a flag the result may differ from the input, so XLA and the interpreter both run only the result."""
+    before, after = read(text if is_exact else result), read(result)
+    function = entry.functions(before)[name]
+    ops = list(entry.reached_ops(before, function))
+    types = entry.input_types(before, function)
     if any(word in op.name for op in ops for word in _NOT_RUN) or not all(
-        type.is_static for type in (*types, *(value.type for op in ops for value in op.results))
+        has_dtype(type) and not type.bounds for type in (*types, *(x.type for op in ops for x in op.results))
     ):
         return "not tried"
     generator = np.random.default_rng(0)
-    trials = [
-        [sample(draw, type.shape, dtype_of(type), generator) for type in types]
-        for draw in (Draw.NORMAL, Draw.TAME)
-    ]
-    expected = _results(lambda: lambda inputs: interpreter.run(before, old, inputs), trials)
-    found = _results(lambda: xla.compiled(after, new), trials)
-    if (
-        expected is not None
-        and found is not None
-        and all(_agree(*pair).all() for pair in zip(expected, found, strict=True))
-    ):
-        return "agrees"
-    given = _results(lambda: xla.compiled(before, old), trials)
-    if given is None or expected is None:
+    trials = [[_sample(draw, type, generator) for type in types] for draw in (Draw.NORMAL, Draw.TAME)]
+    expected = _results(interpreter.run, before, name, trials)
+    given = _results(xla.run, before, name, trials)
+    if expected is None or (given is None and is_exact):
         return "cannot run the input"
+    found = _results(xla.run, after, name, trials) if is_exact else given
     if found is None:
         return "refuses only the result"
-    if all((_agree(b, c) | ~_agree(a, b)).all() for a, b, c in zip(expected, given, found, strict=True)):
-        return DOUBT
-    return "differs"
+    if not all((_agree(b, c) | ~_agree(a, b)).all() for a, b, c in zip(expected, given, found, strict=True)):
+        return "differs"
+    return "agrees" if all(_agree(*pair).all() for pair in zip(expected, given, strict=True)) else DOUBT
 
 
-def _results(compile, trials):
+def _sample(draw, type, generator):
+    shape = tuple(DYNAMIC_EXTENT if extent == DYNAMIC else extent for extent in type.shape)
+    return sample(draw, shape, dtype_of(type), generator)
+
+
+def _results(run, module, name, trials):
     try:
-        execute = compile()
-        return [array for inputs in trials for array in execute(inputs)]
+        return [array for inputs in trials for array in run(module, entry.functions(module)[name], inputs)]
     except Error:
         return None
 
 
 def _agree(old, new):
+    if old.shape != new.shape:
+        return np.array(False)
     if kind_of(old.dtype) not in "fc":
         return old == new
     tolerance = min(float(float_info(old.dtype).eps) ** 0.5, 0.1)

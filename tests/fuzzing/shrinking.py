@@ -34,7 +34,7 @@ def _smaller(text, judge):
             _tidy(module)
             texts.add(print_module(module))
     texts = sorted((item for item in texts if len(item) < len(text)), key=lambda item: (len(item), item))
-    return [item for item, is_valid in zip(texts, judge.family.accepts(texts), strict=True) if is_valid]
+    return [item for item, is_valid in zip(texts, judge.family.takes(texts), strict=True) if is_valid]
 
 
 def _public(module):
