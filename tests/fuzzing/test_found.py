@@ -2,8 +2,13 @@
 
 import pytest
 
+from eqsat_opt.egraph.engine import Engine
+from eqsat_opt.egraph.limits import Limits
+from eqsat_opt.egraph.rules.loading import load_program
+from eqsat_opt.egraph.supervisor import Supervisor
+from eqsat_opt.statistics import Statistics
 from tests.frontend.oracles import as_jaxlib_prints
-from tests.meaning import body_ops, function, optimized
+from tests.meaning import body_ops, function, optimized, read
 
 
 def test_a_block_uses_what_replaced_a_value_of_another_block():
@@ -76,3 +81,11 @@ def test_no_op_of_stablehlo_moves_onto_indices():
         results="tensor<2xi32>, tensor<6xindex>, T",
     )
     assert as_jaxlib_prints(optimized(text))
+
+
+def test_a_round_that_starts_past_the_time_limit_stops_at_once():
+    module, statistics = read(function("%r = arith.addi %x, %x : T", T="i32")), Statistics()
+    statistics.phases["saturate"] = 2 * Limits.time_limit
+    with Supervisor() as supervisor:
+        assert not Engine(supervisor, load_program([]), statistics=statistics).optimize([module])
+    assert statistics.stop_reason == "time-limit"
