@@ -79,4 +79,5 @@ class Deriver:
 
 
 def _serves_sharding(command: Group) -> bool:
-    return command.head != "rule" or split_options(command)[1].get(":ruleset") in ("analysis", RULESET)
+    rulesets = ("analysis", "unite-values", RULESET)
+    return command.head != "rule" or split_options(command)[1].get(":ruleset") in rulesets
