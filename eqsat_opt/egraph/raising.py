@@ -72,12 +72,14 @@ class _Raiser:
         self.overexposed = poison.overexposed(reading, self.choice)
         for position, op in enumerate(reading.scope.block.operations):
             self.speller.location = op.location
-            self._materialize(reading.needs.get(position, ()))
-            if op in reading.scope.terms:
-                owners = map(reading.class_of, op.results)
-                self._materialize(owner for owner in owners if ready.get(owner, position) < position)
-            else:
+            if position in reading.needs:
+                self._materialize(reading.needs[position])
+            if op not in reading.scope.terms:
                 self.pending.remove(self.speller.add(op))
+                continue
+            for owner in map(reading.class_of, op.results):
+                if owner not in self.done and ready.get(owner, position) < position:
+                    self._materialize([owner])
 
     def _materialize(self, owners: Iterable[ClassId]) -> None:
         for owner in children_first(self.choice, owners, self.done):
@@ -110,11 +112,11 @@ class _Raiser:
     def _kept(self, owner: ClassId, node: Node) -> Operation | None:
         given = self.given.get(node)
         call = self.choice[owner].call
-        if given is None or (call and self._shared_flags(owner, call) != call.attributes):
+        if given is None or (call and call.attributes and self._shared_flags(owner, call) != call.attributes):
             return None
         op, spare, accesses = given
-        if len(self.members.get(owner, ())) > 1 or any(
-            self.choice[key].node != item for key, item in accesses
+        if owner in self.members and (
+            len(self.members[owner]) > 1 or any(self.choice[key].node != item for key, item in accesses)
         ):
             return None
         return self.speller.add(op) if all(map(self._is_defined, spare)) else None
