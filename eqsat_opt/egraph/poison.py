@@ -21,6 +21,7 @@ from eqsat_opt.ir.operations import Operation, Value
 FLAGS = frozenset({"nsw", "nuw", "nnan", "ninf"})
 """Those that make poison."""
 
+_DIALECTS = ("arith.", "math.")
 _SELECT = "arith.select"
 _SHIFT = re.compile(r"arith\.sh\w+")
 _DIVISION = re.compile(r"arith\.(\w*div|rem)[su]i")
@@ -30,14 +31,17 @@ _ALWAYS_RISKY = ("arith.fptosi", "arith.fptoui", "math.ipowi", "tensor.extract",
 
 def harmless_choices(reading: BlockReading, choose: Callable[[Problem], list[Choice]]) -> list[Choice]:
     """Those that add no risk, apart from flags, which can be dropped. If none is left, it chooses again."""
-    choices, risks = choose(reading.problem), _Risks(reading)
-    if not (choices and risks.allowed):
+    choices = choose(reading.problem)
+    if not (choices and _has_arithmetic(reading)):
         return choices
+    risks = _Risks(reading)
     return list(filter(risks.admit, choices)) or list(filter(risks.admit, choose(risks.least_exposed())))
 
 
 def overexposed(reading: BlockReading, choice: Choice) -> set[ClassId]:
     """The classes whose chosen op must give up the flags that make poison."""
+    if not _has_arithmetic(reading):
+        return set()
     flagged = {
         owner: key
         for owner, option in choice.items()
@@ -49,6 +53,11 @@ def overexposed(reading: BlockReading, choice: Choice) -> set[ClassId]:
     bits = {owner: risks.bit(key) for owner, key in flagged.items() if key in risks.numbers or key[0]}
     gained = risks.gained(choice, bits)
     return {owner for owner, bit in bits.items() if bit & gained}
+
+
+def _has_arithmetic(reading: BlockReading) -> bool:
+    names = {op.name for op in reading.scope.terms} - {"arith.constant"}
+    return any(name.startswith(_DIALECTS) for name in names)
 
 
 def _flag_key(
@@ -67,17 +76,15 @@ class _Risks:
         self.numbers: dict[Hashable, int] = {}
         """The key of a value from outside, and of a risky op, is its class."""
         self.allowed: dict[ClassId, int] = {}
-        """What all the input's values in a class depend on. It is empty if the block has no arithmetic."""
+        """What all the input's values in a class depend on."""
         self.before: dict[Value, int] = {}
         self.masked: dict[Value, int] = {}
         """The risks of a select's arms."""
         terms = reading.scope.terms
         feeding: set[Value] = set()
         for op in reversed(terms):
-            if op.name.startswith(("arith.", "math.")) or (feeding and not feeding.isdisjoint(op.results)):
+            if op.name.startswith(_DIALECTS) or not feeding.isdisjoint(op.results):
                 feeding.update(op.operands, op.captures())
-        if not feeding:
-            return
         for value in reading.scope.numbers:
             if value.definer not in terms:
                 owner = reading.class_of(value)
