@@ -20,12 +20,17 @@ def _scopes(region: Region, path: str = "") -> Iterator[tuple[str, dict[str, Ope
         yield from _scopes(op.regions[0], f"{path}{op.attributes.get('sym_name') or position}::")
 
 
+def has_body(op: Operation) -> bool:
+    """False for a declaration too, which in the generic form has an empty region."""
+    return op.name in FUNCTIONS and any(block.operations for region in op.regions for block in region.blocks)
+
+
 def functions(module: Module) -> dict[str, Operation]:
     """The functions that have a body, by name. A name that an earlier module took becomes `module::name`."""
     found: dict[str, Operation] = {}
     for path, symbols in _scopes(module.body):
         for name, op in symbols.items():
-            if op.name in FUNCTIONS and op.regions:
+            if has_body(op):
                 found[path + name if name in found else name] = op
     return found
 

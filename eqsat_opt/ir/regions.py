@@ -1,6 +1,8 @@
 """Which values a region uses, and which regions ops and values may move between."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 from eqsat_opt.ir.operations import Block, Operation, Region, Value
 
@@ -50,6 +52,24 @@ def used_across_blocks(region: Region) -> set[Value]:
         for value in used_values(Region([block]))
         if homes.get(value, block) is not block
     }
+
+
+def mark_circular_blocks(region: Region) -> None:
+    """Blocks that never run may use each other's values in a circle. Those count as not ordered."""
+    homes = {value: block for block in region.blocks for op in block.operations for value in op.results}
+    needs = {
+        block: {homes[value] for value in used_values(Region([block])) if value in homes} - {block}
+        for block in region.blocks
+    }
+    order = TopologicalSorter(needs)
+    with suppress(CycleError):
+        order.prepare()
+    while ready := order.get_ready():
+        order.done(*ready)
+        for block in ready:
+            del needs[block]
+    for block in needs:
+        block.is_ordered = False
 
 
 def last_of(value: Value, replacements: Mapping[Value, Value]) -> Value:

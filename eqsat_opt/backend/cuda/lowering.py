@@ -14,7 +14,6 @@ from eqsat_opt.backend.cuda.ops import control, indexing, named, operations, pro
 from eqsat_opt.backend.cuda.ops.control import Item, Scope, leaves
 from eqsat_opt.backend.cuda.ops.sites import Lowering, Site
 from eqsat_opt.backend.cuda.tensors import Buffer, Splat, Tensor
-from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.dialects.tensor import is_memref
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
@@ -86,7 +85,7 @@ class _Tracer:
         return replace(self, nodes=[], checks=None)
 
     def inline(self, function: Operation, arguments: Sequence[Item]) -> Sequence[Item]:
-        if function.name not in FUNCTIONS or not function.regions:
+        if not entry.has_body(function):
             raise Error("the function that it calls has no body")
         if self.depth > _MOST_NESTED_CALLS:
             raise Error("calls are nested too deeply")

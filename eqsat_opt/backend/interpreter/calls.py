@@ -6,13 +6,12 @@ from eqsat_opt.backend import entry
 from eqsat_opt.backend.arrays import Array
 from eqsat_opt.backend.interpreter import checks
 from eqsat_opt.backend.interpreter.site import Meaning, Site, Unsupported, constant, hlo, named
-from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.ir.location import Error
 
 
 def _call(site: Site, name: str, *arguments: Any) -> list[Any]:
     callee = site.machine.callee(site.op, name)
-    if callee.name not in FUNCTIONS or not callee.regions:
+    if not entry.has_body(callee):
         raise Error(f"@{name} has no body")
     return site.machine.run_region(callee.regions[0], arguments, {})
 

@@ -28,10 +28,12 @@ def is_disputed(op: Operation, operands: Sequence[Array], results: Sequence[Arra
     if _DIVISION.search(op.name) and kind_of(operands[1].dtype) in "biu" and (operands[1] == 0).any():
         return True
     name = _short_name(op)
-    if op.dialect not in ("stablehlo", "chlo") or name in _MOVES.split():
+    if name in _MOVES.split():
         return False
     if results[0].dtype.name.startswith(_INCOMPLETE_FLOATS):
         return True
+    if op.dialect not in ("stablehlo", "chlo"):
+        return False
     if operands and operands[0].dtype.kind == "c" and _is_disputed_on_complex(op, [*operands, *results]):
         return True
     match name:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from eqsat_opt.backend.entry import has_body
 from eqsat_opt.backend.interpreter import tf_elementwise, tf_reductions, tf_shapes, tf_windows
 from eqsat_opt.backend.interpreter.site import Meaning, Site, Unsupported
 from eqsat_opt.dialects.tensorflow import is_placement
@@ -23,7 +24,7 @@ def _understood(meaning: Meaning) -> Meaning:
 
 def _call(site: Site, *arguments: Any) -> list[Any]:
     callee = site.machine.callee(site.op, symbol_name(site.op.extra_attributes["f"]))
-    if not callee.regions:
+    if not has_body(callee):
         raise Error("its function has no body")
     return site.machine.run_block(callee.body, arguments, {})
 
