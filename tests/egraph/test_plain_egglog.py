@@ -33,7 +33,7 @@ def error_of(rules, text=NEGATED_TWICE):
         f"(ruleset fold) (with-ruleset fold {CANCEL}) (run fold 1)",
         f"(ruleset sharding) (with-ruleset sharding {CANCEL})",
         "(for ((= v (stablehlo.negate (stablehlo.negate x)))) ((union v x)))",
-        f"{CANCEL} (run-schedule (let-scheduler slow (back-off :match-limit 9)) (saturate (run-with slow)))",
+        f"{CANCEL} (run-schedule (let-scheduler slow (back-off)) (repeat 3 (run-with slow)))",
         f"{CANCEL} (let x 3) (check (= x 3))",
         f"{CANCEL} (datatype Op (Plus)) (datatype Type (I32)) (constructor c (Value) Value) (ruleset v)",
         """(datatype* (Tree (Node Trees) (Leaf Value)) (sort Trees (Vec Tree)))
@@ -65,7 +65,8 @@ def test_a_helper_has_the_type_of_what_it_equals(rule_file):
 
 
 def test_a_helper_is_never_written(rule_file):
-    rules = "(constructor Neg (Value) Value) (rewrite (stablehlo.negate x) (Neg x) :subsume)"
+    rules = """(constructor Tagged (String Value Value) Value)
+        (rewrite (stablehlo.negate x) (Tagged "stablehlo.reverse" x x) :subsume)"""
     assert body_ops(optimized(MINUS_NEGATED, rule_file(rules))) == ["negate", "subtract"]
 
 
@@ -129,6 +130,15 @@ def test_until_waits_for_all_its_facts_here_and_in_the_export(rule_file, schedul
     assert body_ops(optimized(NEGATED_TWICE, rules)) == []
     with Supervisor() as supervisor:
         assert supervisor.run(eqsat_opt.optimize(NEGATED_TWICE, rules, emit="egglog").text).sizes["n"] == 6
+
+
+def test_a_rule_that_is_backed_off_gets_its_turn(rule_file):
+    rules = (
+        f"{CANCEL} (let-scheduler slow (back-off :match-limit 1)) (run-schedule (saturate (run-with slow)))"
+    )
+    lines = [f"%{at + 1} = stablehlo.negate %{at} : T" for at in range(6)]
+    chain = function("\n".join([*lines, "return %6 : T"]), arguments="%0: T")
+    assert body_ops(optimized(chain, rule_file(rules))) == []
 
 
 def test_an_unextractable_op_is_avoided(rule_file):

@@ -119,7 +119,8 @@ class _Assembler:
 
     def _steps(self, packaged_rulesets: set[str]) -> list[str]:
         """A ruleset that nothing else runs gets a step in each iteration."""
-        run_by_engine = packaged_rulesets & {"analysis", "fast-math", "forget-folds", strategy_rules.RULESET}
+        of_core = {"analysis", "fast-math", "forget-folds", "unite-values"}
+        run_by_engine = packaged_rulesets & {*of_core, strategy_rules.RULESET}
         idle = self.vocabulary.rulesets - self.vocabulary.combined - self.schedules.scheduled - run_by_engine
         names = [*sorted(idle), *(["fast-math"] if self.fast_math else [])]
         return ["(run)", *(f"(run {name})" for name in names), *map(write, self.schedules.repeated)]

@@ -14,7 +14,7 @@ from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
 from eqsat_opt.ir.location import Error, Location
 
 PROGRAM_NAME = "rules"
-ANALYSIS = "(saturate (run analysis))"
+ANALYSIS = "(saturate (repeat 3 (run analysis)) (run unite-values))"
 
 _OP_NAME = re.compile(r"(?<![\w.])[a-z]\w*+\.[\w.]++")
 _SUFFIX = re.compile(rf"{VARIABLE_SUFFIX}'*\d*")
