@@ -14,6 +14,7 @@ from eqsat_opt.egraph.folding import Evaluator, Folder
 from eqsat_opt.egraph.inlining import inline_as_asked
 from eqsat_opt.egraph.limits import Limits, StopReason
 from eqsat_opt.egraph.lowering import LoweredModule, Lowering, Scope
+from eqsat_opt.egraph.poison import harmless_choices
 from eqsat_opt.egraph.pricing import CostModel, PricedOptions, forbidden_warnings
 from eqsat_opt.egraph.program_costs import Prices, module_cost, symbolic_cost
 from eqsat_opt.egraph.raising import Raised, raise_block
@@ -207,7 +208,7 @@ class Engine:
             return {}
         with timed(self.statistics, "extract"):
             reading = BlockReading(scope, options)
-            choices = self.extractor.choices(reading.problem, deadline)
+            choices = harmless_choices(reading, lambda problem: self.extractor.choices(problem, deadline))
         if self.extractor.ran_out_of_time and self.statistics.stop_reason == StopReason.SATURATED:
             self.statistics.stop_reason = str(StopReason.TIME_LIMIT)
         if not choices:

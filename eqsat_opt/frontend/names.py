@@ -12,6 +12,7 @@ from eqsat_opt.frontend.scanner import without_comments
 from eqsat_opt.frontend.statements import PlainOperation, RawBlock, RawOperation, RawRegion, in_tokens
 from eqsat_opt.ir.location import Error, Location, Source
 from eqsat_opt.ir.operations import BINDER_SLOT, OPERAND_SLOT, REGION_SLOT, Block, Operation, Region, Value
+from eqsat_opt.ir.regions import mark_circular_blocks
 from eqsat_opt.ir.syntax import STRING, SUFFIX_NAME, split_list
 from eqsat_opt.ir.types import Type
 
@@ -66,6 +67,8 @@ class NameResolver:
                 for definition in definitions:
                     definition.is_reached = True
         self.scopes.pop()
+        if len(blocks) > 1:
+            mark_circular_blocks(Region(blocks))
         return Region(blocks)
 
     def _declare_block(self, raw: RawBlock, scope: _Scope) -> Block:
