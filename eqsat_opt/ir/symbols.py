@@ -22,8 +22,8 @@ def symbol_name(spelled: str) -> str:
 
 
 def _spelled(character: str) -> str:
-    if character.isprintable() and character not in '"\\':
-        return character
+    if character.isprintable() and character != '"':
+        return character.replace("\\", "\\\\")
     return "".join(f"\\{byte:02X}" for byte in character.encode(errors="surrogateescape"))
 
 

@@ -82,7 +82,7 @@ def test_a_header_may_use_a_value_of_a_block_that_comes_later():
         (["@f", '@"f"', r'@"\66"'], "f"),
         ([r'@"a\""', r'"a\22"'], r"a\22"),
         (['@"é"', r'@"\C3\A9"'], "é"),
-        ([r'@"\n\\"', r'@"\0a\5c"'], r"\0A\5C"),
+        ([r'@"\n\\"', r'@"\0a\5c"'], r"\0A\\"),
     ],
 )
 def test_a_symbol_has_one_name_however_it_is_escaped(spellings, name):
