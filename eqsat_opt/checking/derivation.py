@@ -15,6 +15,8 @@ from eqsat_opt.egraph.terms import CLASS_SORTS, Term
 
 TYPE_FACTS = ("type-of", "shape", "rank", "element-type")
 _MOST_ROWS = 2000
+# The table of the op's terms that are no nodes, such as its operator and its operands' types.
+_DATA = ""
 
 type Fact = tuple[str, tuple[Any, ...], Any]
 
@@ -51,6 +53,8 @@ class Derivation:
                     tables[name][term,] = value
             elif self.book.is_node(term.name):
                 tables[term.name][term.args] = term
+            else:
+                tables[_DATA][term,] = term
         for clause in _while_growing(self._typing(frozenset(tables)), tables):
             with suppress(Unknown):
                 self._run(clause, tables)
@@ -120,11 +124,12 @@ class Derivation:
                 },
             )
             bindings.start()
-            for _ in bindings.solutions():
-                if not bindings.is_exact:
-                    raise Unknown
+            for _ in _solutions(bindings, tables.get(_DATA, {})):
                 for head, args, result in conclusions:
-                    yield head, tuple(map(bindings.get, args)), bindings.get(result)
+                    row = tuple(map(bindings.get, args))
+                    if not bindings.is_exact or None in row:
+                        raise Unknown
+                    yield head, row, bindings.get(result)
 
     def _plan(self, clause: Clause) -> tuple[Query, list[tuple[str, list[Any], Any]]]:
         if clause not in self._plans:
@@ -142,6 +147,23 @@ class Derivation:
                 [(head, [*map(query.find, row[:-1])], query.find(row[-1])) for head, row in entries],
             )
         return self._plans[clause]
+
+
+def _solutions(bindings: Bindings, data: Table) -> Iterator[None]:
+    """A term that no table leads to is sought among the data, as egglog seeks it among all that it holds."""
+    for _ in bindings.solutions():
+        unbound = (
+            atom
+            for atom in bindings.query.atoms
+            if bindings.get(atom.result) is None and bindings.book.kind(atom.head) == "constructor"
+        )
+        if (atom := next(unbound, None)) is None:
+            yield
+            continue
+        for term in data.values():
+            if term.name == atom.head:
+                for _ in bindings.trying([atom.result], [term]):
+                    yield from _solutions(bindings, data)
 
 
 def _while_growing(clauses: Sequence[Clause], tables: dict[str, Table]) -> Iterator[Clause]:
