@@ -19,7 +19,7 @@ UNITING = ("union", "proposed-equal", "refine")
 
 _SORTS = sorted(CLASS_SORTS)
 # Unions can be what ends a cycle of analyses, so here their rounds are counted.
-_ANALYSIS = "(repeat 40 (run analysis))"
+_ANALYSIS = "(repeat 40 (run analysis) (run unite-values))"
 
 
 class Union(NamedTuple):
@@ -89,7 +89,7 @@ class Recorder:
         self.preamble = " ".join(own)
         self.rulesets = {
             write(split_options(rule)[1].get(":ruleset") or "") for rule in rules if rule.head == "rule"
-        } - {"analysis"}
+        } - {"analysis", "unite-values"}
         commands = (
             self._recording(number, rule) if number in watched else rule for number, rule in enumerate(rules)
         )
