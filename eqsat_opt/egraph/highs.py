@@ -1,5 +1,7 @@
 """Starts and runs HiGHS."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import highspy
 
 
@@ -11,11 +13,16 @@ def new_solver(**options: float) -> highspy.Highs:
 
 
 def run_alone(solver: highspy.Highs) -> None:
-    """On one thread, which makes it repeatable, whatever else the process has done with HiGHS.
+    """On one thread, which makes it repeatable. The thread is new, so that this one can still answer Ctrl-C.
 
-    HiGHS keeps the threads of its first run, and refuses any later run that asks for another number.
+    Also, HiGHS gives each thread the helpers of its first run, and refuses a later run that asks for others.
     """
     solver.setOptionValue("threads", 1)
-    highspy.Highs.resetGlobalScheduler(True)
-    solver.run()
-    highspy.Highs.resetGlobalScheduler(True)
+    solver.HandleUserInterrupt = True
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            thread.submit(solver.run).result()
+        except BaseException:
+            solver.cancelSolve()
+            raise
+    solver.HandleUserInterrupt = False

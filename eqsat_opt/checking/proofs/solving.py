@@ -78,6 +78,9 @@ class Problem(dict[Term, _Value]):
         answer = solver.check()
         self.model = solver.model() if answer == z3.sat else None
         if answer == z3.unknown:
+            # z3 takes Ctrl-C for itself.
+            if solver.reason_unknown() == "interrupted from keyboard":
+                raise KeyboardInterrupt
             return Answer.TOO_HARD
         return Answer.HOLDS if self.model is None else Answer.MAY_FAIL
 
