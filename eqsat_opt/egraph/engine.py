@@ -224,7 +224,7 @@ class Engine:
                 self.saturated.add_block(reading, choice, values, replacements if is_cheaper else {})
             if is_cheaper:
                 scope.block.operations = operations
-                (scope.region if scope.escaping else Region([scope.block])).replace_uses(replacements)
+                Region([scope.block]).replace_uses(replacements)
         return replacements if is_cheaper else {}
 
 

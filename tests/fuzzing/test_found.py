@@ -2,13 +2,14 @@
 
 import pytest
 
+import eqsat_opt
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.statistics import Statistics
 from tests.frontend.oracles import as_jaxlib_prints
-from tests.meaning import body_ops, function, optimized, read
+from tests.meaning import RULES, assert_same_meaning, body_ops, function, optimized, read
 
 
 def test_a_block_uses_what_replaced_a_value_of_another_block():
@@ -89,3 +90,35 @@ def test_a_round_that_starts_past_the_time_limit_stops_at_once():
     with Supervisor() as supervisor:
         assert not Engine(supervisor, load_program([]), statistics=statistics).optimize([module])
     assert statistics.stop_reason == "time-limit"
+
+
+def test_a_select_has_an_arm_that_another_block_replaced():
+    text = function(
+        """%same = arith.select %c, %x, %x : T
+        cf.br ^next
+        ^next:
+        %zero = arith.constant 0 : T
+        %quotient = arith.divsi %x, %same : T
+        %r = arith.select %c, %same, %quotient : T""",
+        T="i32",
+        arguments="%x: T, %c: i1",
+    )
+    assert body_ops(optimized(text)) == ["br", "divsi", "select"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """%y = stablehlo.reshape %x : (T) -> tensor<1x3x2x1xf32>
+        %r = stablehlo.transpose %y, dims = [1, 2, 0, 3] : (tensor<1x3x2x1xf32>) -> tensor<3x2x1x1xf32>""",
+        """%y = stablehlo.reverse %x, dims = [0] : T
+        %t = stablehlo.transpose %y, dims = [1, 0] : (T) -> tensor<3x2xf32>
+        %r = stablehlo.reshape %t : (tensor<3x2xf32>) -> tensor<3x2x1x1xf32>""",
+    ],
+    ids=["reshape", "reverse"],
+)
+def test_layouts_settle_without_the_rules_for_transposes(body):
+    text = function(body, T="tensor<2x3xf32>", results="tensor<3x2x1x1xf32>")
+    result, statistics = eqsat_opt.optimize(text, RULES / "layout.egg", iterations=40)
+    assert statistics.stop_reason == "saturated"
+    assert_same_meaning(text, result)
