@@ -70,7 +70,10 @@ class _Server:
         reader = _Reader(self.egraph, sorts)
         requests, narrowed = focus or ((), ())
         owners = {row.inputs[0] for name in requests for row in reader.tables[name].rows}
-        return {name: reader.rows(name, owners if name in narrowed else None) for name in names}
+        tables = {name: reader.rows(name, owners if name in narrowed else None) for name in names}
+        # With the collector off, this cycle would keep each copy of the e-graph for good.
+        reader.decoders.clear()
+        return tables
 
 
 class _Reader:
