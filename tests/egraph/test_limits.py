@@ -1,6 +1,9 @@
+import gc
+
 import pytest
 
 import eqsat_opt
+from eqsat_opt.egraph import worker
 from tests.meaning import assert_same_meaning, body_ops, function
 
 EXPLOSIVE = """(rewrite (arith.addi x y) (arith.addi y x))
@@ -56,3 +59,20 @@ def test_a_limit_of_zero_leaves_the_input(rule_file, limit):
 def test_the_same_input_gives_the_same_bytes_at_a_limit(rule_file):
     results = {eqsat_opt.optimize(long_sum(12), rule_file(EXPLOSIVE), node_limit=3000).text for _ in range(2)}
     assert len(results) == 1
+
+
+def test_a_long_run_of_like_terms_stays_small():
+    steps = "\n".join(f"%s{at + 1} = arith.addi %s{at}, %y : T" for at in range(1000))
+    text = function(f"{steps}\nreturn %s1000 : T", T="i32", arguments="%s0: T, %y: T")
+    result, statistics = eqsat_opt.optimize(text, node_limit=4000)
+    assert statistics.stop_reason == "saturated"
+    assert body_ops(result) == ["constant", "muli", "addi"]
+    assert_same_meaning(text, result)
+
+
+def test_reading_the_e_graph_leaves_no_copy_of_it():
+    server = worker._Server()
+    server.run("(relation seen (i64)) (seen 1)", "input")
+    gc.collect()
+    assert server.read(["seen"], {}, None)["seen"][0][0] == (1,)
+    assert gc.collect() == 0
