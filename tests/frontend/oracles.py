@@ -35,7 +35,9 @@ def respelled(module, *, generic=None):
             and op.name not in NEVER_MADE
         ):
             op.written = None
-            op.style = op.style if generic is None else replace(op.style, generic=generic)
+            # No rule makes a loop that has only a custom form.
+            if generic is not None and (FORMS[op.name].has_generic_form or op.dialect != "scf"):
+                op.style = replace(op.style, generic=generic)
     return print_module(module)
 
 
