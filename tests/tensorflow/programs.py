@@ -327,6 +327,7 @@ REDUCTIONS = [
     ),
     *each("tf.Cumsum tfl.cumsum", _I, -1),
     *each("tf.Cumsum", _X, 1, attributes="exclusive = true"),
+    *each("tf.Cumsum", "2x0xf32", 1),
     *each("tf.Cumsum", "?2x3xf32", 1, attributes="exclusive = true, reverse = true"),
     *each("tf.MatMul", _X, "3x4xf32", attributes='T = f32, device = "", transpose_a = false'),
     *each("tf.MatMul", "3x3xi32", "3x3xi32", attributes="transpose_a = true"),
