@@ -70,7 +70,9 @@ class Judge:
                 yield Fault(*fault, text, result)
 
     def _optimized(self, texts):
-        options = {"node_limit": 200_000, "time_limit": 300} | self.family.options | self.options
+        options = (
+            {"iterations": 200, "node_limit": 200_000, "time_limit": 300} | self.family.options | self.options
+        )
         result, statistics = eqsat_opt.optimize(MARKER.join(texts), split_input_file=True, **options)
         self.tallies["matches"].update(statistics.matches)
         if statistics.warnings:
