@@ -122,3 +122,14 @@ def test_layouts_settle_without_the_rules_for_transposes(body):
     result, statistics = eqsat_opt.optimize(text, RULES / "layout.egg", iterations=40)
     assert statistics.stop_reason == "saturated"
     assert_same_meaning(text, result)
+
+
+def test_a_slice_of_a_whole_product_is_not_sliced_again():
+    text = function(
+        """%product = stablehlo.dot_general %x, %x, contracting_dims = [0] x [0] : (T, T) -> T
+        %r = stablehlo.slice %product [0:0, 0:0] : (T) -> T""",
+        T="tensor<0x0xf32>",
+    )
+    result, statistics = eqsat_opt.optimize(text, iterations=40)
+    assert statistics.stop_reason == "saturated"
+    assert_same_meaning(text, result)
