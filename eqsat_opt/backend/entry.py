@@ -1,6 +1,8 @@
 """A module's functions and their inputs: the arguments, then the `inline.never` globals that they load."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -50,29 +52,44 @@ def main_function(module: Module, name: str | None = None) -> Operation:
     raise Error(f"{problem}; the functions are {', '.join(found)}", where)
 
 
-def symbol(module: Module, user: Operation, name: str) -> Operation:
-    """The function or global that `user` means by `@name`."""
-    scopes = [symbols for _, symbols in _scopes(module.body) if name in symbols]
-    if len(scopes) > 1:
-        scopes = [
-            symbols
-            for symbols in scopes
-            if any(user in op.walk() for op in symbols.values() if op.name != "builtin.module")
-        ]
-    if not scopes:
-        raise Error(f"cannot find a definition of @{name}", user.location)
-    return scopes[0][name]
+@dataclass
+class Symbols:
+    """The functions and globals of a module that no longer changes."""
 
+    module: Module
 
-def loaded_global(module: Module, op: Operation) -> Operation | None:
-    """The `util.global` that `op` loads, by name or by its address; None if `op` is no such load."""
-    if op.name == "util.global.load.indirect" and op.operands:
-        user, expected = op.operands[0].definer, "util.global.address"
-    else:
-        user, expected = op, "util.global.load"
-    if user is None or user.name != expected or not user.is_decoded:
-        return None
-    return symbol(module, user, user.attributes["global"])
+    @cached_property
+    def _scopes(self) -> list[dict[str, Operation]]:
+        return [symbols for _, symbols in _scopes(self.module.body)]
+
+    @cached_property
+    def _homes(self) -> dict[Operation, dict[str, Operation]]:
+        return {
+            inner: symbols
+            for symbols in self._scopes
+            for op in symbols.values()
+            if op.name != "builtin.module"
+            for inner in op.walk()
+        }
+
+    def meant(self, user: Operation, name: str) -> Operation:
+        """What `user` means by `@name`."""
+        scopes = [symbols for symbols in self._scopes if name in symbols]
+        if len(scopes) > 1:
+            scopes = [symbols for symbols in scopes if symbols is self._homes.get(user)]
+        if not scopes:
+            raise Error(f"cannot find a definition of @{name}", user.location)
+        return scopes[0][name]
+
+    def loaded_global(self, op: Operation) -> Operation | None:
+        """The `util.global` that `op` loads, by name or by its address; None if `op` is no such load."""
+        if op.name == "util.global.load.indirect" and op.operands:
+            user, expected = op.operands[0].definer, "util.global.address"
+        else:
+            user, expected = op, "util.global.load"
+        if user is None or user.name != expected or not user.is_decoded:
+            return None
+        return self.meant(user, user.attributes["global"])
 
 
 def is_input(variable: Operation) -> bool:
@@ -83,22 +100,22 @@ def is_input(variable: Operation) -> bool:
 
 def reached_ops(module: Module, start: Operation) -> Iterator[Operation]:
     """`start`, the ops inside it and those of the functions that they call, each once."""
-    visited = {start}
-
-    def walk(caller: Operation) -> Iterator[Operation]:
-        for op in caller.walk():
+    symbols, visited, walks = Symbols(module), {start}, [start.walk()]
+    while walks:
+        for op in walks[-1]:
             yield op
             name = op.attributes.get("callee") or op.attributes.get("decomposition")
-            if name and (callee := symbol(module, op, name)) not in visited:
+            if name and (callee := symbols.meant(op, name)) not in visited:
                 visited.add(callee)
-                yield from walk(callee)
-
-    return walk(start)
+                walks.append(callee.walk())
+                break
+        else:
+            walks.pop()
 
 
 def input_globals(module: Module, function: Operation) -> list[Operation]:
     """The `inline.never` globals that `function` and its callees load, in order of first load."""
-    loaded = dict.fromkeys(loaded_global(module, op) for op in reached_ops(module, function))
+    loaded = dict.fromkeys(map(Symbols(module).loaded_global, reached_ops(module, function)))
     return [variable for variable in loaded if variable and is_input(variable)]
 
 

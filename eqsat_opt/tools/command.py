@@ -77,6 +77,9 @@ def run_command(action: Callable[[], int | None]) -> int:
     except MemoryError:
         print("error: out of memory", file=sys.stderr)
         return 1
+    except RecursionError:
+        print("error: calls or expressions are nested too deeply", file=sys.stderr)
+        return 1
     except BrokenPipeError:
         return _CLOSED_PIPE
     finally:

@@ -9,13 +9,15 @@ import threading
 import time
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pytest
 
 import eqsat_opt
+from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.tools.opt import main
 from tests.egraph.test_limits import ENDLESS, EXPLOSIVE, long_sum
-from tests.meaning import assert_same_meaning, function, op_counts
+from tests.meaning import assert_same_meaning, function, op_counts, read
 
 # A shell's background job starts with Ctrl-C ignored.
 START = """import signal, sys, eqsat_opt.tools
@@ -137,3 +139,13 @@ def test_progress_shows_on_a_terminal(endless_run):
         process.terminate()
     assert b"Traceback" not in shown + os.read(ours, 1 << 16)
     os.close(ours)
+
+
+def test_a_deep_chain_of_calls_is_refused_with_its_place():
+    link = (
+        "func.func private @f{}(%x: i32) -> i32 {{\n%y = call @f{}(%x) : (i32) -> i32\nreturn %y : i32\n}}\n"
+    )
+    chain = "".join(link.format(at, at + 1) for at in range(3000)).replace("private ", "", 1)
+    module = read(chain + "func.func private @f3000(i32) -> i32")
+    with pytest.raises(eqsat_opt.Error, match=r":1:1: error: calls are nested too deeply"):
+        interpreter.run(module, entry.main_function(module), [np.int32(1)])

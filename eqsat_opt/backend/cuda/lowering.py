@@ -52,7 +52,7 @@ def lower(module: Module, function: Operation, shapes: Sequence[tuple[int, ...]]
     inputs = [_input(type, function) for type in types]
     count = len(function.attributes["function_type"][0])
     variables = dict(zip(entry.input_globals(module, function), inputs[count:], strict=True))
-    tracer = _Tracer(module, dict(variables), checks=None if shapes is None else [])
+    tracer = _Tracer(module, entry.Symbols(module), dict(variables), checks=None if shapes is None else [])
     results = leaves(tracer.inline(function, inputs[:count]))
     checks = tracer.checks or []
     graph = Graph(tracer.nodes, [*results, *(x for _, operands in checks for x in operands)])
@@ -73,13 +73,13 @@ def _input(type: Type, function: Operation) -> Buffer:
 @dataclass
 class _Tracer:
     module: Module
+    symbols: entry.Symbols
     variables: dict[Operation, Tensor]
     checks: list[tuple[Operation, Sequence[Tensor]]] | None = None
     """None where the host could not test them afterwards."""
     nodes: list[Node] = field(default_factory=list)
     depth: int = 0
     constants: dict[Literal, Tensor] = field(default_factory=dict)
-    callees: dict[Operation, Operation] = field(default_factory=dict)
 
     def nested(self) -> "_Tracer":
         return replace(self, nodes=[], checks=None)
@@ -100,7 +100,7 @@ class _Tracer:
                 scope.update(dict.fromkeys(op.results, scope[op.operands[0]]))
                 continue
             with compiling(op):
-                if variable := entry.loaded_global(self.module, op):
+                if variable := self.symbols.loaded_global(op):
                     _bind(scope, op.results, [self._variable(variable)])
                     continue
                 operands = _looked_up(scope, op.operands)
@@ -115,9 +115,7 @@ class _Tracer:
             name = f"@{op.attributes['call_target_name']}"
         if name.endswith(".call") or name == "stablehlo.composite":
             callee = op.attributes.get("callee") or op.attributes["decomposition"]
-            if op not in self.callees:
-                self.callees[op] = entry.symbol(self.module, op, callee)
-            return self.inline(self.callees[op], operands)
+            return self.inline(self.symbols.meant(op, callee), operands)
         if name.endswith(".optimization_barrier") or name in _PLACEMENTS:
             return operands
         if name.endswith(_CONSTANTS):

@@ -10,7 +10,7 @@ from eqsat_opt.ir.location import Error
 
 
 def _call(site: Site, name: str, *arguments: Any) -> list[Any]:
-    callee = site.machine.callee(site.op, name)
+    callee = site.machine.symbols.meant(site.op, name)
     if not entry.has_body(callee):
         raise Error(f"@{name} has no body")
     return site.machine.run_region(callee.regions[0], arguments, {})
@@ -18,7 +18,7 @@ def _call(site: Site, name: str, *arguments: Any) -> list[Any]:
 
 def _load(site: Site, *_: None) -> Array:
     machine = site.machine
-    variable = entry.loaded_global(machine.module, site.op)
+    variable = machine.symbols.loaded_global(site.op)
     if variable is None:
         raise Error("its address does not come straight from util.global.address")
     if variable not in machine.globals:

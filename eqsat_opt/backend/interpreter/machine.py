@@ -43,11 +43,11 @@ class Machine:
 
     def __init__(self, module: Module, settings: Settings | None = None) -> None:
         self.module = module
+        self.symbols = entry.Symbols(module)
         self.settings = settings or Settings()
         self.globals: dict[Operation, Array] = {}
         self.iterations = 0
         self._constants: dict[Literal, Array] = {}
-        self._callees: dict[Operation, Operation] = {}
         self._last_uses: dict[Block, dict[Operation, list[Value]]] = {}
         self._escaping: dict[Region, set[Value]] = {}
         self._lanewise: dict[Block, bool] = {}
@@ -63,11 +63,6 @@ class Machine:
             stored = Literal(literal.text, replace(type, shape=())) if literal.splat else literal
             self._constants[literal] = np.broadcast_to(array_of(stored, self.module.metadata), type.shape)
         return self._constants[literal]
-
-    def callee(self, call: Operation, name: str) -> Operation:
-        if call not in self._callees:
-            self._callees[call] = entry.symbol(self.module, call, name)
-        return self._callees[call]
 
     def count_iterations(self, count: int) -> None:
         limit = self.settings.iteration_limit

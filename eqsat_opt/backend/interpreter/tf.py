@@ -23,7 +23,7 @@ def _understood(meaning: Meaning) -> Meaning:
 
 
 def _call(site: Site, *arguments: Any) -> list[Any]:
-    callee = site.machine.callee(site.op, symbol_name(site.op.extra_attributes["f"]))
+    callee = site.machine.symbols.meant(site.op, symbol_name(site.op.extra_attributes["f"]))
     if not has_body(callee):
         raise Error("its function has no body")
     return site.machine.run_block(callee.body, arguments, {})
