@@ -307,6 +307,7 @@ REDUCTIONS = [
     ),
     *each(_REDUCTIONS, _I, 1, attributes="keep_dims = true"),
     *each("tf.Mean tf.Sum", "?2x3x?4xf32", [2], attributes="keep_dims = true"),
+    *each("tf.Mean", "2x0xi32", np.array([1])),
     *each("tf.Sum tf.Mean", "2x300xf16 +", np.array([1])),
     *each("tf.Prod", "3xi64 +", [0]),
     *each("tf.Sum", _X, []),
