@@ -32,7 +32,7 @@ from eqsat_opt.egraph.type_errors import check_unions, contradiction
 from eqsat_opt.ir.affine import AffineExpr
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Module, Region, Value
-from eqsat_opt.ir.regions import last_of
+from eqsat_opt.ir.regions import replace_for_good
 from eqsat_opt.statistics import Statistics, timed
 
 _POLISHING_SHARE = 0.1
@@ -184,7 +184,7 @@ class Engine:
             replacements = self._rebuild_block(scope, options, restructuring, deadline)
             gone |= replacements if scope.escaping else {}
         # A block was loaded with the values of the others as they were, and its new ops use those.
-        lowered.module.body.replace_uses({value: last_of(value, gone) for value in gone})
+        replace_for_good(lowered.module.body, gone)
         is_rewritten = given != [scope.block.operations for scope in lowered.scopes]
         with timed(self.statistics, "raise"):
             before = outline(lowered.module) if self.trace else {}

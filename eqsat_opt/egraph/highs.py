@@ -23,6 +23,6 @@ def run_alone(solver: highspy.Highs) -> None:
         try:
             thread.submit(solver.run).result()
         except BaseException:
-            solver.cancelSolve()
+            solver.cancelSolve()  # type: ignore[no-untyped-call]
             raise
     solver.HandleUserInterrupt = False

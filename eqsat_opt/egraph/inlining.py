@@ -12,7 +12,7 @@ from eqsat_opt.dialects.signatures import element_of
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.ir.cloning import clone_operations
 from eqsat_opt.ir.operations import Block, Module, Operation, Style, Value
-from eqsat_opt.ir.regions import last_of, open_blocks
+from eqsat_opt.ir.regions import open_blocks, replace_for_good
 from eqsat_opt.ir.symbols import mentioned_symbols, symbol_name, symbols_in
 from eqsat_opt.ir.types import Type
 
@@ -74,7 +74,7 @@ class _Inliner:
                     new for op in block.operations for new in self._expanded(op, replacements, depth)
                 ]
             # A function that returns its argument makes a chain.
-            function.regions[0].replace_uses({old: last_of(old, replacements) for old in replacements})
+            replace_for_good(function.regions[0], replacements)
             self.can_inline[function] = self._is_worth_inlining(function)
         return self.can_inline.get(function, False)
 

@@ -32,6 +32,7 @@ class Scope:
     """One block. Nothing that the rules find in it reaches into another."""
 
     block: Block
+    region: Region
     numbers: dict[Value, int] = field(default_factory=dict)
     terms: dict[Operation, Term] = field(default_factory=dict)
     """The ops that float."""
@@ -137,13 +138,13 @@ class Lowering:
         """A dead op is loaded on leaves of its own, so that its types are still checked."""
         if op.written not in self.checked and (stencil := self._stencil(op)):
             self.checked.add(op.written)
-            self._add_op(module, Scope(Block([op])), op, stencil)
+            self._add_op(module, Scope(Block([op]), Region([])), op, stencil)
 
     def _scopes(self, module: Module, region: Region, is_fixed: bool = False) -> Iterator[Scope]:
         escaping = used_across_blocks(region)
         for block in region.blocks:
             yield from self._inner_scopes(module, block)
-            scope = self.scopes[block] = Scope(block, escaping=escaping)
+            scope = self.scopes[block] = Scope(block, region, escaping=escaping)
             self.calls.bodies.start_block()
             self.stencils_with_bodies.clear()
             for op in block.operations if block.is_ordered and not is_fixed else ():

@@ -77,3 +77,8 @@ def last_of(value: Value, replacements: Mapping[Value, Value]) -> Value:
     while value in replacements:
         value = replacements[value]
     return value
+
+
+def replace_for_good(region: Region, replacements: Mapping[Value, Value]) -> None:
+    """Also where what replaces a value is replaced in turn."""
+    region.replace_uses({value: last_of(value, replacements) for value in replacements})

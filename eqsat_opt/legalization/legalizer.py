@@ -26,8 +26,8 @@ from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.egraph.terms import ClassId, Node
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
-from eqsat_opt.ir.operations import Module, Operation, Region, Style
-from eqsat_opt.ir.regions import used_values
+from eqsat_opt.ir.operations import Module, Operation, Region, Style, Value
+from eqsat_opt.ir.regions import replace_for_good, used_values
 from eqsat_opt.legalization import refinement
 from eqsat_opt.legalization.loading import Loader, refusal
 from eqsat_opt.legalization.preparation import prepare
@@ -56,13 +56,15 @@ def legalize(
     options, stop_reason = _saturated(program, loader, limits, statistics)
     for module, blocks in scopes.items():
         functions = refinement.entry_points(module)
+        gone: dict[Value, Value] = {}
         try:
             for scope in blocks:
                 reading = BlockReading(scope, options)
                 _require_legal(reading, stop_reason)
-                _rebuild(reading, functions.get(scope.block), time.monotonic() + limits.time_limit)
+                gone |= _rebuild(reading, functions.get(scope.block), time.monotonic() + limits.time_limit)
         except Error as error:
             errors[module] = error
+        replace_for_good(module.body, gone)
     return errors
 
 
@@ -146,7 +148,8 @@ def _obstacle(op: Operation, owner: ClassId, reading: BlockReading, stop_reason:
     )
 
 
-def _rebuild(reading: BlockReading, function: Operation | None, deadline: float) -> None:
+def _rebuild(reading: BlockReading, function: Operation | None, deadline: float) -> dict[Value, Value]:
+    """Returns what stands for the values that are gone, if other blocks may use them."""
     scope = reading.scope
     choice = extract(reading.problem, deadline)
     assert choice is not None
@@ -154,4 +157,5 @@ def _rebuild(reading: BlockReading, function: Operation | None, deadline: float)
     example = Operation("stablehlo.return", [], [], scope.block.operations[0].location, style=Style())
     scope.block.operations, replacements, _ = raise_block(reading, choice, Speller([example]))
     region = scope.region if scope.escaping else Region([scope.block])
-    refinement.replace_uses(scope.block, region, replacements, function)
+    replacements = refinement.replace_uses(scope.block, region, replacements, function)
+    return replacements if scope.escaping else {}

@@ -74,7 +74,7 @@ class Loader:
             for inner in (inner for op in block.operations for inner in op.regions):
                 yield from self._scopes(inner, terms)
             if any(op in terms and op.dialect != "stablehlo" for op in block.operations):
-                scope = Scope(block, escaping=escaping)
+                scope = Scope(block, region, escaping=escaping)
                 for op in filter(terms.__contains__, block.operations):
                     self._add_op(scope, op, terms)
                 yield scope

@@ -31,8 +31,11 @@ def entry_points(module: Module) -> dict[Block, Operation]:
 
 def replace_uses(
     block: Block, region: Region, new: Mapping[Value, Value], function: Operation | None
-) -> None:
-    """`function` is given if the block is its body and its results may become more static."""
+) -> dict[Value, Value]:
+    """Only in `block`, of `region`. Returns what stands for each old value, with the type that it had.
+
+    `function` is given if the block is its body and its results may become more static.
+    """
     if function and block.operations[-1].name == "func.return":
         _refine_results(function, new)
     used = used_values(region)
@@ -44,7 +47,8 @@ def replace_uses(
             casts[value.definer if value.definer in own else None].append(cast)
             replacements[old] = cast.results[0]
     block.operations = [*casts[None], *(item for op in block.operations for item in (op, *casts[op]))]
-    region.replace_uses(replacements)
+    Region([block]).replace_uses(replacements)
+    return replacements
 
 
 def _cast(old: Value, value: Value) -> Operation:

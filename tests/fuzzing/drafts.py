@@ -87,7 +87,8 @@ class Draft(Function):
     def grown_alike(self, x):
         """A value of the type of `x`, for the end of a region."""
         known = len(self.values)
-        self.grown(x, self.rng.randint(1, 3))
+        if self.count <= _MOST_VALUES:
+            self.grown(x, self.rng.randint(1, 3))
         return [x, *(y for y in self.values[known:] if y.form == x.form and y.type == x.type)][-1]
 
     def write(self, text, results=(), operands=()):

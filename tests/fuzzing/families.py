@@ -10,7 +10,7 @@ from typing import NamedTuple
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.legalization.legalizer import legalize
 from eqsat_opt.statistics import Statistics
-from tests.frontend.oracles import as_jaxlib_prints, as_tool_prints, read, respelled
+from tests.frontend.oracles import as_jaxlib_prints, as_tool_prints, read, reprinted, respelled
 from tests.fuzzing import arith, linalg, loops, tensorflow, tosa
 from tests.fuzzing import hlo_elementwise as scalars
 from tests.fuzzing import hlo_layout as layout
@@ -255,11 +255,22 @@ def random_module(theme, seeds):
 def as_module(programs, rng):
     """The programs together, in one of the ways to write them."""
     text = "".join(programs)
+    if rng.random() < 0.1:
+        text = _in_blocks(reprinted(text), rng)
     if rng.random() < 0.2:
         text = f"module {{\n{text}}}\n"
     if rng.random() < 0.6:
         text = respelled(read(text), generic=rng.random() < 0.15)
     return _with_aliases(text) if rng.random() < 0.4 else text
+
+
+def _in_blocks(text, rng):
+    """Cuts the functions between their ops."""
+
+    def cut(match):
+        return f"cf.br ^cut{match.start()}\n^cut{match.start()}:\n" if rng.random() < 0.3 else ""
+
+    return re.sub(r"(?m)^(?=  %)", cut, text)
 
 
 def _with_aliases(text):

@@ -21,7 +21,7 @@ _FLAGS = (
     "--xla_disable_hlo_passes=algsimp --xla_backend_optimization_level=0 --xla_allow_excess_precision=false"
 )
 # These are random, need a mesh, or are unknown to XLA, which also fails on some imag of real numbers.
-_NOT_RUN = ("rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
+_NOT_RUN = ("cf.", "rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
 DOUBT = "differs from the interpreter on the input"
 FAULTS = ("differs", "refuses only the result")
 
@@ -33,7 +33,10 @@ class Xla:
         """For each public function."""
         for name, function in entry.functions(read(text)).items():
             if function.attributes["sym_visibility"] != "private":
-                yield name, self._verdict(text, result, name, is_exact)
+                verdict = self._verdict(text, result, name, is_exact)
+                if verdict == "aborts" and is_exact and self._verdict(text, text, name, True) != verdict:
+                    verdict = "refuses only the result"
+                yield name, verdict
 
     def _verdict(self, *arguments):
         if self.pool is None:

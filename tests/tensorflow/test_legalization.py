@@ -29,7 +29,7 @@ def legalized(texts, rules):
 
 
 def assert_only_stablehlo(text):
-    assert {name.partition(".")[0] for name in op_counts(text)} <= {"builtin", "func", "stablehlo"}
+    assert {name.partition(".")[0] for name in op_counts(text)} <= {"builtin", "cf", "func", "stablehlo"}
 
 
 def assert_close(case, expected, found):
@@ -240,7 +240,22 @@ module {
 }
 """
 
+BRANCHING = """
+func.func @main(%x: tensor<5xf32>) -> tensor<5xf32> {
+  %0 = "tf.Relu"(%x) : (tensor<5xf32>) -> tensor<5xf32>
+  cf.br ^next
+^next:
+  %1 = "tf.Square"(%0) : (tensor<5xf32>) -> tensor<?xf32>
+  %2 = "tf.Identity"(%0) : (tensor<5xf32>) -> tensor<5xf32>
+  cf.br ^last
+^last:
+  %3 = "tf.Sub"(%2, %1) : (tensor<5xf32>, tensor<?xf32>) -> tensor<5xf32>
+  return %3 : tensor<5xf32>
+}
+"""
+
 GRAPHS = [
+    BRANCHING,
     CLIPPED_SIGMOID,
     EXECUTOR,
     SHAPE_ARITHMETIC,
