@@ -257,7 +257,7 @@ def as_module(programs, rng):
     text = "".join(programs)
     if rng.random() < 0.1:
         text = _in_blocks(reprinted(text), rng)
-    if rng.random() < 0.2:
+    elif rng.random() < 0.2:
         text = f"module {{\n{text}}}\n"
     if rng.random() < 0.6:
         text = respelled(read(text), generic=rng.random() < 0.15)
