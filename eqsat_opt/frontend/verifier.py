@@ -67,6 +67,9 @@ def _generic(op: Operation) -> str | None:
         return "needs a body with one argument for each operand"
     if op.body.operations[-1].name == "linalg.yield" and len(op.body.operations[-1].operands) != segments[1]:
         return "must yield one value for each output"
+    for inner in op.body.operations:
+        if inner.name == "linalg.index" and inner.attributes.get("dim", 0) not in range(loop_count):
+            return f"has {loop_count} loops, but its body takes the index of loop {inner.attributes['dim']}"
     return None
 
 

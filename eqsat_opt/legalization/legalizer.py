@@ -117,7 +117,7 @@ def _require_legal(reading: BlockReading, stop_reason: StopReason) -> None:
         (op, value)
         for op in scope.terms
         for value in op.results
-        if value in used and op.name != "tfl.no_value"
+        if value in used and (op.name != "tfl.no_value" or reading.class_of(value) in reading.problem.roots)
     ]
     legal = computable(replace(reading.problem, roots={reading.class_of(value): 0 for _, value in results}))
     for op, value in results:

@@ -255,7 +255,8 @@ def random_module(theme, seeds):
 def as_module(programs, rng):
     """The programs together, in one of the ways to write them."""
     text = "".join(programs)
-    if rng.random() < 0.1:
+    # A legalization takes an absent operand only from the same block.
+    if rng.random() < 0.1 and "no_value" not in text:
         text = _in_blocks(reprinted(text), rng)
     elif rng.random() < 0.2:
         text = f"module {{\n{text}}}\n"

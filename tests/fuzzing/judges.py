@@ -71,7 +71,7 @@ class Judge:
 
     def _optimized(self, texts):
         options = (
-            {"iterations": 200, "node_limit": 200_000, "time_limit": 300} | self.family.options | self.options
+            {"iterations": 200, "node_limit": 200_000, "time_limit": 40} | self.family.options | self.options
         )
         result, statistics = eqsat_opt.optimize(MARKER.join(texts), split_input_file=True, **options)
         self.tallies["matches"].update(statistics.matches)

@@ -133,3 +133,16 @@ def test_a_slice_of_a_whole_product_is_not_sliced_again():
     result, statistics = eqsat_opt.optimize(text, iterations=40)
     assert statistics.stop_reason == "saturated"
     assert_same_meaning(text, result)
+
+
+def test_an_index_of_a_loop_that_is_not_there_is_refused():
+    text = function(
+        """%r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : T) {
+        ^bb0(%old: index):
+          %i = linalg.index 1 : index
+          linalg.yield %i : index
+        } -> T""",
+        T="tensor<2xindex>",
+    )
+    with pytest.raises(eqsat_opt.Error, match="has 1 loops, but its body takes the index of loop 1"):
+        eqsat_opt.optimize(text)

@@ -315,6 +315,7 @@ _QUANTIZED = "tensor<2x!quant.uniform<i8:f32, 0.1>>"
 _KERNEL, _VALID = "tensor<3x3x2x4xf32>", 'padding = "VALID", strides = [1, 1, 1, 1]'
 LEFT = {
     _one_op('"tf.Unheard"(%x) : (tensor<2x3xf32>)'): "'tf.Unheard' to StableHLO: no rule covers it",
+    _one_op('"tfl.no_value"() {value} : ()', result="none"): "'tfl.no_value' to StableHLO",
     _one_op('"tf.Cast"(%x) {Truncate = true} : (tensor<2x3xf32>)'): "no rule covers it with 'Truncate'",
     _one_op(
         '"tf.Relu"(%x) : (tensor<2x3xf32>)', result="tensor<3x2xf32>"
