@@ -146,3 +146,13 @@ def test_an_index_of_a_loop_that_is_not_there_is_refused():
     )
     with pytest.raises(eqsat_opt.Error, match="has 1 loops, but its body takes the index of loop 1"):
         eqsat_opt.optimize(text)
+
+
+@pytest.mark.parametrize("frequencies", [0, 1])
+def test_an_empty_signal_may_have_one_frequency(frequencies):
+    text = function(
+        "%r = stablehlo.fft %x, type = IRFFT, length = [0] : (T) -> tensor<3x0xf32>",
+        T=f"tensor<3x{frequencies}xcomplex<f32>>",
+        results="tensor<3x0xf32>",
+    )
+    assert as_jaxlib_prints(optimized(text))

@@ -13,7 +13,7 @@ from eqsat_opt.backend.interpreter.site import Meaning, Site, hlo
 
 def _fft(site: Site, x: Array) -> Array:
     lengths, kind = site["fft_length"], site["fft_type"]
-    if x.size == 0:
+    if x.size == 0 or (kind == "IRFFT" and not lengths[-1]):
         last = lengths[-1] // 2 + 1 if kind == "RFFT" and lengths[-1] else lengths[-1]
         return np.zeros((*x.shape[:-1], last), site.dtype)
     transform = getattr(np.fft, f"{kind.lower()}n")
