@@ -77,6 +77,7 @@ class Draft(Function):
             try:
                 result = as_list(self.rng.choice(self.steps)(self, source))[-1]
                 require(math.prod(result.shape) <= _MOST_ELEMENTS and result.rank <= _MOST_DIMENSIONS)
+                require(result.container is not None)
                 trail.append(result)
             except Unfit:
                 del self.lines[written:], self.values[known:]

@@ -1,8 +1,10 @@
 """What the hunt has found, each with the right result."""
 
+import numpy as np
 import pytest
 
 import eqsat_opt
+from eqsat_opt.backend import entry, interpreter
 from eqsat_opt.egraph.engine import Engine
 from eqsat_opt.egraph.limits import Limits
 from eqsat_opt.egraph.rules.loading import load_program
@@ -156,3 +158,15 @@ def test_an_empty_signal_may_have_one_frequency(frequencies):
         results="tensor<3x0xf32>",
     )
     assert as_jaxlib_prints(optimized(text))
+
+
+def test_the_mean_of_integers_that_add_up_to_the_lowest():
+    text = function(
+        """%axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+        %r = "tf.Mean"(%x, %axis) : (T, tensor<i32>) -> tensor<i64>""",
+        T="tensor<3xi64>",
+        results="tensor<i64>",
+    )
+    module = read(text)
+    (mean,) = interpreter.run(module, entry.main_function(module), [np.array([-(2**63), 0, 0])])
+    assert mean == -(2**63 // 3)

@@ -1,5 +1,6 @@
 """TensorFlow's and TFLite's reductions, normalizations and matrix products. Floats add up in doubles."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -35,8 +36,10 @@ def _extreme(reduce: Callable[..., Any], end: int) -> Meaning:
 
 
 def _mean(x: Array, axis: tuple[int, ...], keepdims: Any) -> Any:
-    total, count = wide(x).sum(axis, keepdims=keepdims), np.prod([x.shape[dim] for dim in axis], dtype=int)
-    return total / count if kind_of(x.dtype) in "fc" else np.sign(total) * (np.abs(total) // count)
+    total, count = wide(x).sum(axis, keepdims=keepdims), math.prod(x.shape[dim] for dim in axis)
+    if kind_of(x.dtype) in "fc":
+        return total / count
+    return (total - np.fmod(total, count or 1)) // (count or 1)
 
 
 def _position(find: Callable[..., Any]) -> Meaning:
