@@ -9,6 +9,7 @@ from eqsat_opt.egraph.reading import BlockReading
 from eqsat_opt.egraph.rules.program import Script
 from eqsat_opt.egraph.terms import ClassId, Term
 from eqsat_opt.ir.operations import Operation, Value
+from eqsat_opt.ir.regions import last_of
 
 
 @dataclass(eq=False)
@@ -42,9 +43,7 @@ class Saturated:
         """Outer blocks are rebuilt last, so this also renames what inner ones use of them."""
         for block in self.blocks:
             for value, owner in list(block.classes.items()):
-                while value in self.replacements:
-                    value = self.replacements[value]
-                block.classes.setdefault(value, owner)
+                block.classes.setdefault(last_of(value, self.replacements), owner)
         return {op: block for block in self.blocks for op in block.reading.scope.block.operations}
 
     def term_for(self, value: Value, user: Operation) -> Term | None:
