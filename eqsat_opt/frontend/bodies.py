@@ -37,6 +37,8 @@ def has_known_body(op: Operation, form: Form, reading: Reading) -> bool:
 
 
 def bind_body_arguments(op: Operation, form: Form, reading: Reading) -> None:
+    if op.binders and op.regions and op.regions[0].blocks and op.body.arguments:
+        raise Error(f"this {op.name} names its arguments, so its first block can have none", op.location)
     if reading.applied:
         op.regions = [(_applying_to_scalars if op.dialect == "linalg" else _applying)(reading.applied, op)]
     elif form.clause("subscripts"):

@@ -32,6 +32,7 @@ def in_function(line):
         ("acme.op affine_map<(d0) -> (d1)>", 29, "undeclared identifier"),
         ("acme.op affine_map<(d0) -> (d0 * d0)>", 32, "not affine"),
         ("%0 = arith.constant dense<[1, 2]> : tensor<3xi8>", 6, "lists 2 elements"),
+        ("func.func @g(%a: f32) { ^bb0(%b: f32): return }", 1, "its first block can have none"),
         ("return %x : f32 ^bb1:", 1, "the function returns ()"),
         (
             "%0 = stablehlo.transpose %m, dims = [1, 1] : (tensor<2x3xf32>) -> tensor<3x3xf32>",
