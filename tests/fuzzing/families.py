@@ -158,6 +158,16 @@ _HLO_THEMES = [
         _SCALARS + _LAYOUTS + _PARTS + _PRODUCTS + _REDUCTIONS + _DYNAMIC + _UNCOMMON * 4 + _CONTROL, _COMMON
     ),
 ]
+ON_A_MESH = [
+    _hlo(steps, "i32 i32 i32 f32 f32 i8 i1", dynamic=(), least_extent=1, ranks=(1, 2, 2, 3, 3), is_tame=True)
+    for steps in (
+        _LAYOUTS + _REDUCTIONS + _LIGHT,
+        _PARTS + _LAYOUTS + _LIGHT,
+        _PRODUCTS + _REDUCTIONS + _PARTS + _SCALARS,
+        _UNCOMMON + _REDUCTIONS + _LIGHT,
+        _CONTROL + _REDUCTIONS + _LIGHT,
+    )
+]
 _SMOOTH = (*[scalars.smooth] * 3, scalars.patterned, scalars.patterned)
 _tame = partial(_hlo, elements="f64", is_tame=True, views=layout.VIEWS[:-1])
 

@@ -17,11 +17,11 @@ from tests.frontend.oracles import read
 from tests.fuzzing.drafts import DYNAMIC_EXTENT
 
 # XLA's own simplifier would hide or add changes, and optimized machine code takes long to make.
-_FLAGS = (
+XLA_FLAGS = (
     "--xla_disable_hlo_passes=algsimp --xla_backend_optimization_level=0 --xla_allow_excess_precision=false"
 )
 # These are random, need a mesh, or are unknown to XLA, which also fails on some imag of real numbers.
-_NOT_RUN = ("cf.", "rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
+NOT_RUN = ("cf.", "rng", "acme.", "replica_", "collective_", "partition_id", "custom_call", "hlo.imag")
 DOUBT = "differs from the interpreter on the input"
 FAULTS = ("differs", "refuses only the result")
 
@@ -51,7 +51,7 @@ class Xla:
 
 
 def _set_flags():
-    os.environ["XLA_FLAGS"], os.environ["TF_CPP_MIN_LOG_LEVEL"] = _FLAGS, "3"
+    os.environ["XLA_FLAGS"], os.environ["TF_CPP_MIN_LOG_LEVEL"] = XLA_FLAGS, "3"
 
 
 def _verdict(text, result, name, is_exact):
@@ -60,7 +60,7 @@ def _verdict(text, result, name, is_exact):
     function = entry.functions(before)[name]
     ops = list(entry.reached_ops(before, function))
     types = entry.input_types(before, function)
-    if any(word in op.name for op in ops for word in _NOT_RUN) or not all(
+    if any(word in op.name for op in ops for word in NOT_RUN) or not all(
         has_dtype(type) and not type.bounds for type in (*types, *(x.type for op in ops for x in op.results))
     ):
         return "not tried"
@@ -73,9 +73,9 @@ def _verdict(text, result, name, is_exact):
     found = _results(xla.run, after, name, trials) if is_exact else given
     if found is None:
         return "refuses only the result"
-    if not all((_agree(b, c) | ~_agree(a, b)).all() for a, b, c in zip(expected, given, found, strict=True)):
+    if not all((agree(b, c) | ~agree(a, b)).all() for a, b, c in zip(expected, given, found, strict=True)):
         return "differs"
-    return "agrees" if all(_agree(*pair).all() for pair in zip(expected, given, strict=True)) else DOUBT
+    return "agrees" if all(agree(*pair).all() for pair in zip(expected, given, strict=True)) else DOUBT
 
 
 def _sample(draw, type, generator):
@@ -90,7 +90,7 @@ def _results(run, module, name, trials):
         return None
 
 
-def _agree(old, new):
+def agree(old, new):
     if old.shape != new.shape:
         return np.array(False)
     if kind_of(old.dtype) not in "fc":

@@ -12,6 +12,7 @@ import eqsat_opt
 from tests.meaning import RULES
 
 pytest.importorskip("jax")
+from tests.fuzzing import sharded
 from tests.sharding import devices
 
 # By whether they are partitioned, and by their extraction. Each batch is planned in one run.
@@ -99,3 +100,9 @@ def test_two_processes():
     finally:
         for process in processes:
             process.kill()
+
+
+def test_random_programs_keep_their_meaning_when_partitioned(on_devices):
+    verdicts = [verdict for verdict, _ in on_devices(sharded.batch, 1, 12)]
+    assert "wrong" not in verdicts
+    assert verdicts.count("right") > 5
