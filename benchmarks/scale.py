@@ -89,6 +89,7 @@ def main() -> None:
                 f"{10 * size} {name}", large, "{:.1f} times the time, {:.1f} times the memory".format(*growth)
             )
         show("a chain of 100,000 ops", measured(saved([scale_inputs.chain(100_000)])))
+        show("a chain of 100,000 integer additions", measured(saved([scale_inputs.additions(100_000)])))
         for form in ("hex", "decimal", "resource"):
             path = saved(scale_inputs.weights(100, form))
             run = measured(path)

@@ -37,6 +37,12 @@ def chain(length: int) -> str:
     return f"func.func @main(%v0: {_ROWS}) -> {_ROWS} {{\n{body}  return %v{length} : {_ROWS}\n}}\n"
 
 
+def additions(length: int) -> str:
+    """Of integers, so that the rules collect them into one product."""
+    body = "".join(f"  %v{at + 1} = arith.addi %v{at}, %step : i32\n" for at in range(length))
+    return f"func.func @main(%v0: i32, %step: i32) -> i32 {{\n{body}  return %v{length} : i32\n}}\n"
+
+
 def weights(megabytes: int, form: str) -> Iterator[str]:
     """In pieces. Each weight is a megabyte of text: "hex", "decimal" or "resource"."""
     side = 300 if form == "decimal" else 360
