@@ -1,9 +1,11 @@
 """The Dask cluster that a sweep runs on."""
 
 import logging
+import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 
 import dask
 from distributed import Client, LocalCluster
@@ -37,19 +39,37 @@ def local_cluster(workers: int) -> Iterator[LocalCluster]:
 
     Dask serves HTTP even without a dashboard, so that gets an address too.
     """
-    # The memory is used by a worker's child, which keeps its own limit.
-    with (
-        tempfile.TemporaryDirectory(prefix="eqsat-sweep-") as folder,
-        dask.config.set({"temporary-directory": folder}),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=0,
-            host=_LOOPBACK,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
-            preload=[_IGNORE_INTERRUPTS],
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="eqsat-sweep-"))
+        stack.enter_context(dask.config.set({"temporary-directory": folder}))
+        with _interrupts_held():
+            # The memory is used by a worker's child, which keeps its own limit.
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,
+                host=_LOOPBACK,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+                preload=[_IGNORE_INTERRUPTS],
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
         yield cluster
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Dask cannot close a cluster that is half up. The workers inherit the mask, and so start undisturbed."""
+    # Starting this process would lift the mask.
+    resource_tracker.ensure_running()
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if held:
+        signal.raise_signal(signal.SIGINT)
