@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from eqsat_opt.dialects.linalg import ELEMENTWISE
 from eqsat_opt.egraph import generics, poison
+from eqsat_opt.egraph.bodies import constant_of
 from eqsat_opt.egraph.calls import Call
 from eqsat_opt.egraph.extraction import Choice, children_first, ready_positions
 from eqsat_opt.egraph.fusion import place_generics
@@ -55,7 +56,11 @@ class _Raiser:
         self.overexposed: set[ClassId] = set()
         self.options = reading.problem.options
         self.calls = self.options.calls
-        self.speller = speller or Speller(reading.scope.block.operations)
+        # A constant from outside the block may be the only example of its op.
+        constants = [
+            leaf.definer for leaf in reading.leaf_values.values() if leaf.definer and constant_of(leaf)
+        ]
+        self.speller = speller or Speller([*reading.scope.block.operations, *constants])
         self.placements = place_generics(choice, reading.problem.roots, self.options)
         self.members: dict[ClassId, list[ClassId]] = defaultdict(list)
         """The generics whose bodies run in each kernel, producers first."""

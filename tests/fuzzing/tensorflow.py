@@ -323,7 +323,7 @@ def _connected(dialect, d, x):
 def _resized(dialect, d, x):
     names = d.habit(["ResizeBilinear resize_bilinear", "ResizeNearestNeighbor resize_nearest_neighbor"])
     x, how = _image(d, x), d.pick(["", "align_corners = true", "half_pixel_centers = true"])
-    require(x.element == "f32")
+    require(x.element == "f32" and 0 not in x.shape[1:3])
     return _write(d, _named(dialect, names), [x, [d.rng.randint(1, 7) for _ in range(2)]], how)
 
 

@@ -170,3 +170,14 @@ def test_the_mean_of_integers_that_add_up_to_the_lowest():
     module = read(text)
     (mean,) = interpreter.run(module, entry.main_function(module), [np.array([-(2**63), 0, 0])])
     assert mean == -(2**63 // 3)
+
+
+def test_a_new_constant_is_spelled_as_the_one_outside_its_block():
+    text = function(
+        """%one = "tosa.const"() <{value = dense<1.0> : T}> : () -> T
+        cf.br ^next
+        ^next:
+        %r = tosa.add %one, %one : (T, T) -> T""",
+        T="tensor<2xf32>",
+    )
+    assert "<{value = dense<2.0" in optimized(text)
