@@ -181,3 +181,18 @@ def test_a_new_constant_is_spelled_as_the_one_outside_its_block():
         T="tensor<2xf32>",
     )
     assert "<{value = dense<2.0" in optimized(text)
+
+
+def test_a_generic_whose_extents_clash_is_blamed_and_not_a_rule():
+    text = function(
+        """%e = tensor.empty() : tensor<3xf32>
+        %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+            iterator_types = ["parallel"]} ins(%x : T) outs(%e : tensor<3xf32>) {
+        ^bb0(%in: f32, %old: f32):
+          linalg.yield %in : f32
+        } -> tensor<3xf32>""",
+        T="tensor<2xf32>",
+        results="tensor<3xf32>",
+    )
+    with pytest.raises(eqsat_opt.Error, match="give d0 the extents 2 and 3"):
+        eqsat_opt.optimize(text)
