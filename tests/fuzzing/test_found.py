@@ -196,3 +196,15 @@ def test_a_generic_whose_extents_clash_is_blamed_and_not_a_rule():
     )
     with pytest.raises(eqsat_opt.Error, match="give d0 the extents 2 and 3"):
         eqsat_opt.optimize(text)
+
+
+def test_a_product_of_a_reshaped_constant_gains_no_dimensions():
+    text = function(
+        """%one = stablehlo.constant dense<false> : tensor<1x1xi1>
+        %a = stablehlo.reshape %one : (tensor<1x1xi1>) -> T
+        %r = stablehlo.dot_general %a, %a, contracting_dims = [] x [] : (T, T) -> T""",
+        T="tensor<i1>",
+    )
+    result, statistics = eqsat_opt.optimize(text, iterations=12)
+    assert statistics.stop_reason == "saturated"
+    assert body_ops(result) == ["constant"]
