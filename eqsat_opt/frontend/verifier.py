@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from eqsat_opt.dialects import FORMS
 from eqsat_opt.dialects.functions import FUNCTIONS
 from eqsat_opt.frontend import hlo_checks
-from eqsat_opt.ir.affine import AffineMap, Dim
+from eqsat_opt.ir.affine import extent_clash
 from eqsat_opt.ir.literal import Literal
 from eqsat_opt.ir.location import Error
 from eqsat_opt.ir.operations import Operation
@@ -64,8 +64,11 @@ def _generic(op: Operation) -> str | None:
             return f"has {loop_count} loops, but indexing map #{position} has {map.dim_count} dimensions"
         if operand.type.is_tensor and len(map.results) != operand.type.rank:
             return f"indexes {operand.type} with the {len(map.results)} results of map #{position}"
-    if clash := _clashing_extents(maps, [operand.type for operand in op.operands]):
-        return clash
+    types = [operand.type for operand in op.operands]
+    # As in mlir-opt, only where all shapes are static and none is empty.
+    is_sized = all(type.is_modelled and type.is_static and type.size for type in types)
+    if is_sized and (clash := extent_clash(maps, [type.shape if type.is_tensor else () for type in types])):
+        return f"has operands that give {clash}"
     if len(op.regions) != 1 or len(op.body.arguments) != len(op.operands) or not op.body.operations:
         return "needs a body with one argument for each operand"
     if op.body.operations[-1].name == "linalg.yield" and len(op.body.operations[-1].operands) != segments[1]:
@@ -73,18 +76,6 @@ def _generic(op: Operation) -> str | None:
     for inner in op.body.operations:
         if inner.name == "linalg.index" and inner.attributes.get("dim", 0) not in range(loop_count):
             return f"has {loop_count} loops, but its body takes the index of loop {inner.attributes['dim']}"
-    return None
-
-
-def _clashing_extents(maps: Sequence[AffineMap], types: Sequence[Type]) -> str | None:
-    """As in mlir-opt, only where all shapes are static and none is empty."""
-    if not all(type.is_modelled and type.is_static and type.size for type in types):
-        return None
-    extents: dict[int, int] = {}
-    for map, type in zip(maps, types, strict=True):
-        for index, extent in zip(map.results, type.shape if type.is_tensor else (), strict=False):
-            if isinstance(index, Dim) and (first := extents.setdefault(index.position, extent)) != extent:
-                return f"has operands that give d{index.position} the extents {first} and {extent}"
     return None
 
 

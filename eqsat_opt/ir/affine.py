@@ -187,3 +187,13 @@ class IntegerSet(_Space):
 
 
 type AffineAttribute = AffineMap | IntegerSet
+
+
+def extent_clash(maps: Sequence[AffineMap], shapes: Sequence[Sequence[int]]) -> str | None:
+    """The first dimension that the maps index two different extents with, in words."""
+    extents: dict[int, int] = {}
+    for map, shape in zip(maps, shapes, strict=True):
+        for index, extent in zip(map.results, shape, strict=False):
+            if isinstance(index, Dim) and extents.setdefault(index.position, extent) != extent:
+                return f"{index} the extents {extents[index.position]} and {extent}"
+    return None
