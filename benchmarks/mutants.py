@@ -16,10 +16,10 @@ from eqsat_opt.checking import compile_rules
 from eqsat_opt.checking.checker import Checker
 from eqsat_opt.checking.primitives import literal_value
 from eqsat_opt.checking.rulebook import Rulebook
-from eqsat_opt.egraph.claims import UNITING
 from eqsat_opt.egraph.rules.files import packaged_folder
 from eqsat_opt.egraph.rules.loading import load_program
 from eqsat_opt.egraph.rules.sexpr import Group, group, is_literal, write
+from eqsat_opt.egraph.rules.unions import UNITING
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.ir.location import Error
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from eqsat_opt.egraph.claims import UNITING, Union, unions_of
+from eqsat_opt.egraph.claims import Union, unions_of
 from eqsat_opt.egraph.rules.program import Program
 from eqsat_opt.egraph.rules.relevance import names_in
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, split_options, walk, write
+from eqsat_opt.egraph.rules.unions import UNITING
 from eqsat_opt.egraph.terms import CLASS_SORTS, Term
 from eqsat_opt.ir.location import Location
 

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from eqsat_opt.egraph.class_terms import add_terms
 from eqsat_opt.egraph.rules.expressions import has_sort, variables_of_sort
-from eqsat_opt.egraph.rules.program import PROGRAM_NAME, Script
+from eqsat_opt.egraph.rules.program import ANALYSIS_RULESETS, PROGRAM_NAME, Script
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, join_options, split_options, walk, write
+from eqsat_opt.egraph.rules.unions import UNITING
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 from eqsat_opt.egraph.supervisor import Supervisor
 from eqsat_opt.egraph.terms import CLASS_SORTS, Node, Term
-
-UNITING = ("union", "proposed-equal", "refine")
 
 _SORTS = sorted(CLASS_SORTS)
 # Unions can be what ends a cycle of analyses, so here their rounds are counted.
@@ -89,7 +88,7 @@ class Recorder:
         self.preamble = " ".join(own)
         self.rulesets = {
             write(split_options(rule)[1].get(":ruleset") or "") for rule in rules if rule.head == "rule"
-        } - {"analysis", "unite-values"}
+        } - ANALYSIS_RULESETS
         commands = (
             self._recording(number, rule) if number in watched else rule for number, rule in enumerate(rules)
         )

@@ -4,7 +4,7 @@ import math
 import time
 
 from eqsat_opt.egraph.engine import Engine
-from eqsat_opt.egraph.rules.program import ANALYSIS, PROGRAM_NAME, Script
+from eqsat_opt.egraph.rules.program import ANALYSIS, ANALYSIS_RULESETS, PROGRAM_NAME, Script
 from eqsat_opt.egraph.rules.sexpr import Group, split_options, write
 from eqsat_opt.egraph.rules.strategy_rules import RULESET
 from eqsat_opt.egraph.saturated import Saturated
@@ -79,5 +79,5 @@ class Deriver:
 
 
 def _serves_sharding(command: Group) -> bool:
-    rulesets = ("analysis", "unite-values", RULESET)
+    rulesets = (*ANALYSIS_RULESETS, RULESET)
     return command.head != "rule" or split_options(command)[1].get(":ruleset") in rulesets

@@ -52,7 +52,7 @@ def lower(module: Module, function: Operation, shapes: Sequence[tuple[int, ...]]
     inputs = [_input(type, function) for type in types]
     count = len(function.attributes["function_type"][0])
     variables = dict(zip(entry.input_globals(module, function), inputs[count:], strict=True))
-    tracer = _Tracer(module, entry.Symbols(module), dict(variables), checks=None if shapes is None else [])
+    tracer = _Tracer(entry.Symbols(module), dict(variables), checks=None if shapes is None else [])
     results = leaves(tracer.inline(function, inputs[:count]))
     checks = tracer.checks or []
     graph = Graph(tracer.nodes, [*results, *(x for _, operands in checks for x in operands)])
@@ -72,7 +72,6 @@ def _input(type: Type, function: Operation) -> Buffer:
 
 @dataclass
 class _Tracer:
-    module: Module
     symbols: entry.Symbols
     variables: dict[Operation, Tensor]
     checks: list[tuple[Operation, Sequence[Tensor]]] | None = None
@@ -154,7 +153,7 @@ class _Tracer:
             literal = variable.attributes.get("initial_value")
             if literal is None:
                 raise Error("the global that it loads has no initial value")
-            if any(_may_store(op, variable) for op in self.module.body.walk()):
+            if any(_may_store(op, variable) for op in self.symbols.module.body.walk()):
                 raise Error("the global that it loads may be changed by a store")
             self.variables[variable] = self._constant(literal)
         return self.variables[variable]
@@ -163,7 +162,7 @@ class _Tracer:
         if literal not in self.constants:
             type = literal.type
             stored = literal if literal.splat is None else Literal(literal.splat, Type(type.element))
-            array = array_of(stored, self.module.metadata)
+            array = array_of(stored, self.symbols.module.metadata)
             self.constants[literal] = (
                 Splat(type, array.reshape(())) if array.size == 1 else Buffer(type, array.tobytes())
             )

@@ -8,7 +8,7 @@ from eqsat_opt.egraph.rules.declarations import FUNCTION_COMMANDS, Declarations
 from eqsat_opt.egraph.rules.default_types import DefaultTypes
 from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX, Translator
 from eqsat_opt.egraph.rules.files import Command
-from eqsat_opt.egraph.rules.program import Program, Rule, Script
+from eqsat_opt.egraph.rules.program import ANALYSIS_RULESETS, Program, Rule, Script
 from eqsat_opt.egraph.rules.relevance import Relevance, names_in
 from eqsat_opt.egraph.rules.schedule_commands import (
     COMBINED,
@@ -119,7 +119,7 @@ class _Assembler:
 
     def _steps(self, packaged_rulesets: set[str]) -> list[str]:
         """A ruleset that nothing else runs gets a step in each iteration."""
-        of_core = {"analysis", "fast-math", "forget-folds", "unite-values"}
+        of_core = {*ANALYSIS_RULESETS, "fast-math", "forget-folds"}
         run_by_engine = packaged_rulesets & {*of_core, strategy_rules.RULESET}
         idle = self.vocabulary.rulesets - self.vocabulary.combined - self.schedules.scheduled - run_by_engine
         names = [*sorted(idle), *(["fast-math"] if self.fast_math else [])]

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 
 from eqsat_opt.egraph.rules import sexpr
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, walk
+from eqsat_opt.egraph.rules.unions import UNITING
 from eqsat_opt.egraph.rules.vocabulary import BUILTINS, Function, Vocabulary
 from eqsat_opt.ir.location import Source
 
 TYPE_FACTS = ("type-of", "shape", "element-type")
-
-_UNIONS = ("union", "proposed-equal", "refine")
 
 
 class DefaultTypes:
@@ -27,7 +26,7 @@ class DefaultTypes:
     def note(self, query: Group, actions: Group) -> bool:
         """Whether this rule of a user's file is a shape rule."""
         calls = [action for action in actions if isinstance(action, Group)]
-        sides = [side for call in calls if call.head in _UNIONS for side in call[1:]]
+        sides = [side for call in calls if call.head in UNITING for side in call[1:]]
         sides += [call[2] for call in calls if call.head == "let" and call[2:] and call[1] in sides]
         matched = list(_calls(query))
         self.operands.update(

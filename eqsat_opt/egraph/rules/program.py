@@ -14,6 +14,7 @@ from eqsat_opt.egraph.rules.vocabulary import Vocabulary, is_op_name
 from eqsat_opt.ir.location import Error, Location
 
 PROGRAM_NAME = "rules"
+ANALYSIS_RULESETS = frozenset({"analysis", "unite-values"})
 ANALYSIS = "(saturate (repeat 3 (run analysis)) (run unite-values))"
 
 _OP_NAME = re.compile(r"(?<![\w.])[a-z]\w*+\.[\w.]++")

@@ -4,6 +4,8 @@ from eqsat_opt.egraph.rules.expressions import VARIABLE_SUFFIX, has_sort, variab
 from eqsat_opt.egraph.rules.sexpr import Group, Sexpr, group, quoted, walk
 from eqsat_opt.egraph.rules.vocabulary import Vocabulary
 
+UNITING = ("union", "proposed-equal", "refine")
+
 
 def checked(query: Group, actions: Group, name: str, vocabulary: Vocabulary) -> Group:
     """The actions, with each union of values as a proposal by the rule of this name."""
