@@ -8,7 +8,8 @@ import numpy as np
 from eqsat_opt import Error
 from eqsat_opt.backend.arrays import literal_of, type_of
 from tests.fuzzing.drafts import DYNAMIC_EXTENT, Unfit, is_static, require
-from tests.tensorflow.programs import CASES, Case, as_array
+from tests.tensorflow.cases import Case, as_array
+from tests.tensorflow.programs import CASES
 from tests.tensors import Dynamic, Tensor, as_list, kind, numpy_type
 
 

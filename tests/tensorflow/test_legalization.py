@@ -16,7 +16,8 @@ from eqsat_opt.legalization.legalizer import legalize
 from eqsat_opt.statistics import Statistics
 from eqsat_opt.tools import opt
 from tests.meaning import assert_same_meaning, body_ops, op_counts, random_array, read
-from tests.tensorflow.programs import CASES, WINDOWS, run
+from tests.tensorflow.cases import run
+from tests.tensorflow.programs import CASES, WINDOWS
 
 USERS_RULE = "(constructor tf.Cube (Value) Value) (rewrite (tf.Cube x) (tf.Mul x (tf.Square x)))"
 
